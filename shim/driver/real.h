@@ -1,0 +1,76 @@
+/* The real driver's entry points, for the shim's own calls: real.cuMemAlloc(...) and so on, under
+ * the names and with the types that cuda.h gives them. No hook sees these calls. All of them are
+ * present whenever the shim holds ops. */
+#ifndef TGSHIM_DRIVER_REAL_H
+#define TGSHIM_DRIVER_REAL_H
+
+#include "base.h"
+
+#include <cuda.h>
+
+/* cuda.h's macros turn each name into that of its versioned export, as they do at each use. */
+#define REAL_FUNCTIONS(X)             \
+    X(cuCtxGetCurrent)                \
+    X(cuCtxGetDevice)                 \
+    X(cuCtxPopCurrent)                \
+    X(cuCtxPushCurrent)               \
+    X(cuDeviceGetAttribute)           \
+    X(cuDeviceGetName)                \
+    X(cuDeviceGetUuid)                \
+    X(cuDriverGetVersion)             \
+    X(cuEventCreate)                  \
+    X(cuEventDestroy)                 \
+    X(cuEventQuery)                   \
+    X(cuEventRecord)                  \
+    X(cuFuncGetAttribute)             \
+    X(cuFuncGetName)                  \
+    X(cuFuncGetParamInfo)             \
+    X(cuGraphAddKernelNode)           \
+    X(cuGraphAddMemcpyNode)           \
+    X(cuGraphAddMemsetNode)           \
+    X(cuGraphCreate)                  \
+    X(cuGraphDestroy)                 \
+    X(cuGraphExecDestroy)             \
+    X(cuGraphExecKernelNodeSetParams) \
+    X(cuGraphExecMemcpyNodeSetParams) \
+    X(cuGraphExecMemsetNodeSetParams) \
+    X(cuGraphInstantiateWithFlags)    \
+    X(cuGraphKernelNodeSetAttribute)  \
+    X(cuGraphLaunch)                  \
+    X(cuKernelGetFunction)            \
+    X(cuLaunchKernel)                 \
+    X(cuLaunchKernelEx)               \
+    X(cuMemAlloc)                     \
+    X(cuMemFree)                      \
+    X(cuMemFreeHost)                  \
+    X(cuMemHostAlloc)                 \
+    X(cuMemcpyDtoDAsync)              \
+    X(cuMemcpyDtoHAsync)              \
+    X(cuMemcpyHtoDAsync)              \
+    X(cuMemsetD16Async)               \
+    X(cuMemsetD32Async)               \
+    X(cuMemsetD8Async)                \
+    X(cuModuleGetFunction)            \
+    X(cuModuleLoadData)               \
+    X(cuModuleUnload)                 \
+    X(cuPointerGetAttribute)          \
+    X(cuStreamCreate)                 \
+    X(cuStreamDestroy)                \
+    X(cuStreamGetCtx)                 \
+    X(cuStreamIsCapturing)            \
+    X(cuStreamQuery)                  \
+    X(cuStreamSynchronize)            \
+    X(cuThreadExchangeStreamCaptureMode)
+
+typedef struct {
+#define X(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
+    REAL_FUNCTIONS(X)
+#undef X
+} RealDriver;
+
+extern RealDriver real;
+
+/* The C library's dlsym, for opening NVRTC, CUPTI and the like without passing our own door. */
+void *real_dlsym(void *library, const char *name);
+
+#endif

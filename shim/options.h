@@ -1,0 +1,39 @@
+/* The TGSHIM_* settings. They are read once, at the first use of CUDA, and never change after.
+ * A bad value costs one line on stderr and leaves the default. */
+#ifndef TGSHIM_OPTIONS_H
+#define TGSHIM_OPTIONS_H
+
+#include "base.h"
+
+enum { MODE_ON, MODE_REPLAY, MODE_OBSERVE, MODE_OFF };
+enum { COMPILE_ASYNC, COMPILE_SYNC };
+enum { POLICY_MEASURED, POLICY_ALWAYS };
+enum {
+    LOG_BREAKS = 1 << 0,
+    LOG_GUARDS = 1 << 1,
+    LOG_GRAPHS = 1 << 2,
+    LOG_FUSION = 1 << 3,
+    LOG_CODE = 1 << 4,
+    LOG_SUMMARY = 1 << 5,
+    LOG_ALL = (1 << 6) - 1,
+};
+
+typedef struct {
+    unsigned mode, log, compile, policy;
+    unsigned lifetimes, profile; /* 0 or 1 */
+    unsigned verify;             /* 0 is never */
+    unsigned hold_us;
+    const char *log_file, *trace, *skip, *cache_dir; /* NULL when not set */
+} Options;
+
+extern Options options;
+
+void options_load(void);
+
+/* The setting's own word for options.mode. */
+const char *options_mode_name(void);
+
+/* Whether a pattern in TGSHIM_SKIP matches this mangled kernel name or fusion id. */
+bool options_skips(const char *name);
+
+#endif

@@ -1,0 +1,91 @@
+/* The one event stream behind the log, the record and tgshim-stats.
+ *
+ * Any thread may call these, with or without the queue's lock: the report's lock is a leaf. They
+ * never fail, and a repeat of a known event only counts, with no allocation or system call. */
+#ifndef TGSHIM_REPORT_EVENTS_H
+#define TGSHIM_REPORT_EVENTS_H
+
+#include "op.h"
+#include "report/reasons.h"
+
+/* Running totals. They are written under the queue's lock, and read without it. */
+typedef struct {
+    uint64_t ops;          /* that the program issued */
+    uint64_t ops_after;    /* that the driver ran for them */
+    uint64_t submissions;  /* direct ops plus graph launches */
+    uint64_t held_ops;     /* of `ops`, those that were held */
+    uint64_t replayed_ops; /* of `ops`, those submitted through a plan */
+    uint64_t fused_ops;    /* of `ops`, those that became part of a fused kernel */
+    uint64_t fused_kernels;
+    uint64_t graph_launches, graphs_built, node_updates;
+    uint64_t bytes_before, bytes_after; /* memory traffic of the ops that were decoded */
+    uint64_t steps;                     /* tgshim_mark_step() calls */
+} Totals;
+
+extern Totals totals;
+
+/* Where the calling thread is, in the user's code. 0 is unknown. It costs microseconds. */
+typedef uint32_t Site;
+Site site_here(void);
+
+/* Capture calls site_here() on every op while this is set, so that a break on a thread without
+ * frames can be put down to the line that the Python thread is waiting in. */
+extern _Atomic bool sites_wanted;
+
+/* The life of the record. */
+void report_start(void);  /* at the first use of CUDA, outside cuInit; never with TGSHIM_MODE=off */
+bool report_tick(void);   /* from the watchdog, no lock held; true while something is unwritten */
+void report_finish(void); /* at exit, after the last submission */
+
+/* The host has just waited in the driver call `call`. `ops` came since the break before. */
+void report_break(Reason cause, const char *call, uint64_t ops, uint64_t began_ns);
+
+/* A trace ended, though nobody waited. */
+void report_cut(Reason cause, const char *call);
+
+/* The shim stepped aside once; or, with report_inactive, for the rest of the run. */
+void report_aside(Reason reason, const char *detail);
+void report_inactive(Reason reason, const char *detail);
+
+/* A trace went hot. Ids count from 1 and are never reused. Each of its ops is then described once,
+ * on its first held pass; and report_pass() tells of each pass that ran to its end. */
+void report_trace(uint32_t trace, uint32_t length, bool cyclic);
+void report_op(uint32_t trace, uint32_t position, const Op *op, Site site);
+void report_pass(uint32_t trace);
+
+/* A graph was built for ops [first, first + count) of a trace. */
+void report_graph(uint32_t trace, uint32_t first, uint32_t count, uint32_t nodes,
+                  CUgraphExec graph);
+
+/* A guard failed at `position`. The names are mangled; NULL is the end of the trace. */
+void report_side_exit(uint32_t trace, uint32_t position, Reason guard, const char *expected,
+                      const char *found);
+
+/* The policy timed passes of a trace with the shim on and off. */
+void report_gain(uint32_t trace, uint64_t on_ns, uint64_t off_ns, bool stands_aside);
+
+/* What fusion made of one op: `group` is a fusion id, or NULL with the reason why not.
+ * `label` ("add") and `shape` ("f32[4, 1024]") are NULL when the op was not decoded. */
+void report_placement(uint32_t trace, uint32_t position, const char *label, const char *shape,
+                      const char *group, Reason reason);
+
+/* A group was formed, or changed state: REASON_NONE when its fused kernel is in use. */
+typedef struct {
+    uint32_t trace, first, count;
+    const char *id;     /* the fusion id, as TGSHIM_SKIP takes it */
+    const char *labels; /* "maximum, maximum, add" */
+    uint32_t kernels;
+    uint64_t bytes_before, bytes_after;
+    Reason state;
+    Reason boundary; /* why the op after it was left out */
+} GroupEvent;
+void report_group(const GroupEvent *group);
+
+/* A kernel's source was compiled, or found in the disk cache. */
+void report_code(const char *id, const char *source, bool cached, uint64_t compile_ns);
+
+/* A verdict on a catalogue row (`subject` is the mangled kernel) or a fused kernel (its id). */
+void report_verdict(const char *subject, bool fused, Reason verdict, bool cached,
+                    const char *detail);
+
+#endif

@@ -1,0 +1,19 @@
+SHIM_SOURCES := $(wildcard shim/*.c shim/*/*.c shim/*.S)
+SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/obj/%.o)
+
+# The library is always preloaded, so its thread-local variables need no call to be found.
+SHIM_FLAGS := -Ishim -Iinclude -fvisibility=hidden -ftls-model=initial-exec -fno-plt
+
+all: $(BUILD)/libtgshim.so
+
+$(BUILD)/obj/shim/%.o: shim/%
+	@mkdir -p $(@D)
+	$(COMPILE) $(SHIM_FLAGS) -c $< -o $@
+
+$(BUILD)/libtgshim.so: $(SHIM_OBJECTS)
+	$(LINK) -shared -Wl,-soname,libtgshim.so,-Bsymbolic,-z,now,-z,nodelete,--as-needed $^ -ldl -o $@
+
+# Unit tests link the modules without the doors, which would interpose on the test itself.
+$(BUILD)/libtgshim.a: $(filter-out %/intercept.c.o %/doors.S.o,$(SHIM_OBJECTS))
+	rm -f $@
+	$(AR) rcs $@ $^
