@@ -1,29 +1,40 @@
 # Each part of the tree brings its own rules; this file holds what they share.
 BUILD ?= build
-CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tgshim
-TORCH_ENV ?= $(CACHE)/torch
-CUDA_HOME ?= /usr/local/cuda
-CUDA_INCLUDE ?= $(CUDA_HOME)/include
-CUDA_LIB ?= $(CUDA_HOME)/lib64
-
-CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-C_DIALECT = -std=gnu11 -D_GNU_SOURCE -isystem $(CUDA_INCLUDE)
-COMPILE = $(CC) $(C_DIALECT) -pthread -fPIC -MMD -MP $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
-LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all sim clean
+.PHONY: all sim clean help
 
-include $(wildcard mk/*.mk shim/*.mk tools/*.mk tests/*/*.mk bench/*.mk examples/*.mk)
+include mk/dependencies.mk
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
+C_DIALECT = -std=gnu11 -D_GNU_SOURCE $(DEPENDENCY_INCLUDES)
+INCLUDES := -Ishim -Iinclude -I. -I$(BUILD)/ptx
+COMPILE = $(CC) $(C_DIALECT) -pthread -fPIC -MMD -MP $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS) $(DEPENDENCY_LDFLAGS)
+
+include $(filter-out mk/dependencies.mk,\
+	$(wildcard mk/*.mk shim/*.mk tools/*.mk tests/*/*.mk bench/*.mk examples/*.mk))
 
 # A part that needs other flags has its own, more specific, rule.
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
-	$(COMPILE) -Ishim -Iinclude -I. -I$(BUILD)/ptx -c -o $@ $<
+	$(COMPILE) $(INCLUDES) -c -o $@ $<
 
 clean:
 	rm -rf $(BUILD)
+
+help:
+	@echo 'make              the library, tgshim and tgshim-stats, in $(BUILD)/'
+	@echo 'make demo         train a small model with and without the shim'
+	@echo 'make test         every test that needs no GPU; TORCH=no downloads no PyTorch'
+	@echo 'make lint         the linters; `make format` applies the formatters'
+	@echo 'make sim          the simulator: $(BUILD)/simrun and $(BUILD)/simpython'
+	@echo 'make install      into PREFIX, under DESTDIR'
+	@echo 'make wheel        a wheel for any Python 3, in dist/'
+	@echo 'make bench-host   what the shim costs the host; needs no GPU'
+	@echo 'make bench        the workloads on a GPU, against eager and torch.compile'
+	@echo 'make gpu-check    every test, probe and benchmark on a GPU, after `make gpu-kit`'
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

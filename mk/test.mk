@@ -9,5 +9,8 @@ test-programs: all sim
 
 TEST_ENV = TGSHIM_TEST_BUILD=$(abspath $(BUILD)) CUDA_INCLUDE=$(CUDA_INCLUDE) CUDA_LIB=$(CUDA_LIB)
 
-pytest: test-programs
-	$(TEST_ENV) $(TORCH_ENV)/bin/python -m pytest $(PYTEST_ARGS)
+# Each worker keeps PyTorch loaded, so more than a few cost more memory than they save time.
+PYTEST_ARGS ?= -q -n auto --maxprocesses 4 --dist loadgroup --durations 15
+
+pytest: test-programs dev-tools
+	$(TEST_ENV) $(TOOLS)/python -m pytest $(PYTEST_ARGS)

@@ -51,7 +51,10 @@ def base_environment(shim):
 
 def nvrtc_search_path():
     """PyTorch brings its own NVRTC; a C program has to be shown one."""
-    folders = [os.environ.get("LD_LIBRARY_PATH"), os.environ.get("CUDA_LIB", "/usr/local/cuda/lib64")]
+    folders = [
+        os.environ.get("LD_LIBRARY_PATH"),
+        os.environ.get("CUDA_LIB", "/usr/local/cuda/lib64"),
+    ]
     return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
 
 
