@@ -53,6 +53,8 @@
     X(PENDING, "pending", "still compiling", "") \
     X(NO_NVRTC, "no_nvrtc", "NVRTC was not found", "") \
     X(COMPILE_FAILED, "compile_failed", "the fused kernel did not compile or load", "") \
+    X(SPILLS, "spills", "the fused kernel would run out of registers", "") \
+    X(INGREDIENT, "ingredient", "certification refused one of the group's ops", "") \
     X(NOT_CERTIFIED, "not_certified", "certification found a differing bit", "") \
     X(VERIFY_MISMATCH, "verify_mismatch", "TGSHIM_VERIFY found a differing bit", "")
 /* clang-format on */

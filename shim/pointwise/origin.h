@@ -1,0 +1,14 @@
+/* Which build of which code a kernel came from, so that a verdict on disk is never applied to
+ * another kernel of the same name. 0 is unknown, and such a kernel is certified in every run. */
+#ifndef TGSHIM_POINTWISE_ORIGIN_H
+#define TGSHIM_POINTWISE_ORIGIN_H
+
+#include "base.h"
+
+/* For an image that the driver has just loaded: PTX, a cubin, a fatbin or its wrapper. One in a
+ * library's read-only data is known by the library's build id, and any other by its bytes. */
+uint64_t origin_of_image(const void *image);
+
+uint64_t origin_of_file(const char *path);
+
+#endif
