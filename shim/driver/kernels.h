@@ -24,6 +24,7 @@ typedef struct Kernel {
     uint32_t arguments_size;
     uint32_t parameter_count;
     const Parameter *parameters;
+    uint64_t *launches; /* the report's counter; starts as NULL */
 
     /* The recogniser's memo, guarded by the queue's lock. The recogniser owns what it points at. */
     struct Recognised *recognised;

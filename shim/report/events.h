@@ -37,6 +37,23 @@ void report_start(void);  /* at the first use of CUDA, outside cuInit; never wit
 bool report_tick(void);   /* from the watchdog, no lock held; true while something is unwritten */
 void report_finish(void); /* at exit, after the last submission */
 
+/* True on a thread while it is inside CUPTI, whose own driver calls must only be forwarded. */
+extern _Thread_local bool inside_cupti;
+
+/* A kernel of the program's, or a fused one, went to the driver: alone, in a graph or as a cut.
+ * Call it with the queue's lock held. NULL, for a copy or a memset, is not counted. */
+uint64_t *report_kernel(const char *name);
+static inline void report_ran(Kernel *kernel) {
+    if (!kernel)
+        return;
+    if (UNLIKELY(!kernel->launches))
+        kernel->launches = report_kernel(kernel->name);
+    __atomic_store_n(kernel->launches, *kernel->launches + 1, __ATOMIC_RELAXED);
+}
+
+/* The shim launched a kernel for itself, to certify or to verify. */
+void report_trial(const char *name);
+
 /* The host has just waited in the driver call `call`. `ops` came since the break before. */
 void report_break(Reason cause, const char *call, uint64_t ops, uint64_t began_ns);
 
