@@ -1,5 +1,7 @@
 /* The allocations and frees that PyTorch's allocator reports, in a lock-free ring. A mark is a
- * place in that ring, and orders an op among the reports. */
+ * place in that ring, and orders an op among the reports: those at lower places came before it.
+ * A report that was overwritten, or is still being written, reads as nothing, so its store stays.
+ */
 #ifndef TGSHIM_POINTWISE_LIFETIMES_H
 #define TGSHIM_POINTWISE_LIFETIMES_H
 
@@ -7,10 +9,44 @@
 
 #include <stdatomic.h>
 
+/* A block of device memory: `bytes` is positive when it was allocated, and negative when freed. */
+typedef struct {
+    uint64_t address;
+    int64_t bytes;
+} BlockReport;
+
+typedef struct {
+    _Atomic uint64_t stamp; /* the report's place plus one; 0 while it is being written */
+    _Atomic uint64_t address;
+    _Atomic int64_t bytes;
+} ReportSlot;
+
+enum { LIFETIMES_RING = 1 << 15 };
+
 extern _Atomic uint64_t lifetimes_head;
+extern ReportSlot lifetimes_ring[LIFETIMES_RING];
 
 static inline uint64_t lifetimes_now(void) {
     return atomic_load_explicit(&lifetimes_head, memory_order_acquire);
+}
+
+/* Any thread may call it. It takes no lock. */
+void lifetimes_append(BlockReport report);
+
+/* The report at `place`; all zero if the ring does not hold it. */
+static inline BlockReport lifetimes_read(uint64_t place) {
+    ReportSlot *slot = &lifetimes_ring[place % LIFETIMES_RING];
+    if (atomic_load_explicit(&slot->stamp, memory_order_acquire) != place + 1)
+        return (BlockReport){0};
+    BlockReport report = {atomic_load_explicit(&slot->address, memory_order_acquire),
+                          atomic_load_explicit(&slot->bytes, memory_order_acquire)};
+    bool intact = atomic_load_explicit(&slot->stamp, memory_order_relaxed) == place + 1;
+    return intact ? report : (BlockReport){0};
+}
+
+static inline bool lifetimes_holds(uint64_t place, BlockReport expected) {
+    BlockReport found = lifetimes_read(place);
+    return found.address == expected.address && found.bytes == expected.bytes;
 }
 
 #endif
