@@ -25,6 +25,17 @@ static inline uint64_t hash_word(uint64_t hash, uint64_t word) {
     return hash ^ (hash >> 32);
 }
 
+static inline uint64_t hash_bytes(const void *bytes, size_t size) {
+    uint64_t hash = hash_word(0x243f6a8885a308d3U, size), word;
+    for (; size >= sizeof word; size -= sizeof word, bytes = (const char *)bytes + sizeof word) {
+        __builtin_memcpy(&word, bytes, sizeof word);
+        hash = hash_word(hash, word);
+    }
+    word = 0;
+    __builtin_memcpy(&word, bytes, size);
+    return hash_word(hash_word(hash, word), 0);
+}
+
 static inline uint64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -9,6 +9,10 @@
  * library's read-only data is known by the library's build id, and any other by its bytes. */
 uint64_t origin_of_image(const void *image);
 
+/* For read-only code or data of a loaded library: its build, and the place in it. */
+uint64_t origin_of_address(const void *address);
+
+/* By the file's identity and times, without reading it. */
 uint64_t origin_of_file(const char *path);
 
 #endif

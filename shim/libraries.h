@@ -1,0 +1,20 @@
+/* Finds NVIDIA's optional libraries where people really have them. It needs only the C library, so
+ * that `tgshim doctor` can link it and find what the shim finds. */
+#ifndef TGSHIM_LIBRARIES_H
+#define TGSHIM_LIBRARIES_H
+
+#include <stdbool.h>
+
+/* Is offered a path or a bare soname, which it may dlopen. True ends the search. */
+typedef bool LibraryVisitor(const char *path, void *state);
+
+/* Offers each `stem`.so.N ("libnvrtc") whose N is at most `newest`, in this order:
+ *   1. beside the process's CUDA runtime, or in a pip package next to it;
+ *   2. in the environment of the process's PyTorch, of the shim, and of the executable;
+ *   3. under VIRTUAL_ENV, CONDA_PREFIX, CUDA_HOME and CUDA_PATH;
+ *   4. on the loader's path;
+ *   5. under /usr/local/cuda, unless CUDA_HOME names another toolkit.
+ * In one place the newest comes first. Returns whether the visitor took one. */
+bool libraries_search(const char *stem, int newest, LibraryVisitor *visit, void *state);
+
+#endif

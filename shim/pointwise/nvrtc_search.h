@@ -1,0 +1,21 @@
+/* Opens the NVRTC that the shim would use. With libraries.c it needs only the C library. */
+#ifndef TGSHIM_POINTWISE_NVRTC_SEARCH_H
+#define TGSHIM_POINTWISE_NVRTC_SEARCH_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+typedef struct {
+    void *handle;
+    char path[PATH_MAX];
+    int major, minor;
+    char problem[256]; /* when there is none: why the last one seen would not do */
+} NvrtcLibrary;
+
+typedef void *SymbolFinder(void *library, const char *name);
+
+/* Takes the first whose machine code the driver can load (`driver_version` is as the driver gives
+ * it: 12040) and that knows `arch` (90; 0 for any). Its builtins library is loaded with it. */
+bool nvrtc_search(int driver_version, int arch, SymbolFinder *symbol, NvrtcLibrary *found);
+
+#endif
