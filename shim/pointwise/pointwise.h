@@ -27,10 +27,21 @@ typedef enum {
         TYPE_COUNT
 } ScalarType;
 
+static inline uint32_t type_bytes(ScalarType type) {
+#define X(symbol, name, cuda, bytes) bytes,
+    static const uint8_t sizes[] = {SCALAR_TYPES(X)};
+#undef X
+    return sizes[type];
+}
+
+/* A type's name in reports, and in generated code. */
+extern const char *const type_names[TYPE_COUNT], *const type_cuda_names[TYPE_COUNT];
+
 enum { MAX_RANK = 6, MAX_INPUTS = 4, MAX_SCALARS = 4, MAX_CANDIDATES = 6 };
 
 /* One kernel in one mode with one set of run-time types: the unit that is certified. Formulas are
- * interned by kernel name, immutable but for `certificate`, and never freed. */
+ * interned by kernel name, immutable, and never freed. No kernel in the catalogue asserts or runs
+ * for long, whatever bits its inputs and scalars hold. */
 typedef struct Formula {
     const char *label; /* "add" */
     const char *key;   /* the mangled name, modes and types; the same in every run */
@@ -43,7 +54,9 @@ typedef struct Formula {
      * it. It may use what pointwise_prelude declares, and assumes --fmad=false. */
     const char *candidates[MAX_CANDIDATES];
 
-    struct Certificate *certificate; /* belongs to the certifier */
+    /* What the original kernel can be made to do, for whoever encodes a launch of it. */
+    bool in_place;         /* the output is always x0 */
+    uint8_t single_inputs; /* a bit for each input that is always one element, with stride 0 */
 } Formula;
 
 typedef struct {
@@ -68,8 +81,9 @@ extern const char pointwise_prelude[];
 bool pointwise_recognises(const Token *token);
 
 /* Decodes a recognised op into at most MAX_ITEMS items, having checked that the launch agrees with
- * itself. A foreach item covers just the chunks of its tensor that this launch covers. Whether the
- * addresses lie in live memory is for the caller to check. */
+ * itself. Foreach items come in launch order, and each covers just the chunks of its tensor that
+ * this launch covers. Whether the addresses lie in live memory, or overlap, is for the caller to
+ * check. */
 enum { MAX_ITEMS = 1024 };
 Reason pointwise_decode(const Op *op, Item *items, uint32_t *count);
 
@@ -78,6 +92,10 @@ Reason pointwise_decode(const Op *op, Item *items, uint32_t *count);
 void pointwise_mask(const Op *op, uint8_t *mask);
 
 /* With no lock needed: */
+
+/* Makes a decoded copy or memset the same work over elements of `type`, every bit kept (for BOOL,
+ * of U8). False, with `item` as it was, if its length, alignment or pattern do not allow that. */
+bool pointwise_retype(const Op *op, Item *item, ScalarType type);
 
 /* The inverse of decoding, for certification: a launch of `model`'s kernel, in its modes, that
  * does exactly `item`. `launch` is a clone of `model`, and is rewritten. False if this kernel

@@ -1,0 +1,11 @@
+/* Device copies and memsets as pointwise work. They move bits and compute nothing, so they can be
+ * taken in elements of any type. The functions are those of pointwise.h, for these two kinds. */
+#ifndef TGSHIM_POINTWISE_TRANSFERS_H
+#define TGSHIM_POINTWISE_TRANSFERS_H
+
+#include "pointwise.h"
+
+Reason transfer_decode(const Op *op, Item *item);
+bool transfer_encode(Op *launch, const Item *item);
+
+#endif

@@ -1,0 +1,94 @@
+/* Shows the catalogue to scripts, as JSON lines.
+ *
+ *   describe rows      every row
+ *   describe prelude   the source that candidates need
+ *   describe kernels   for each line "MANGLED OFFSET:SIZE..." of the input, what the shim makes of
+ *                      a kernel with that name and those parameters */
+#include "pointwise/layout.h"
+#include "pointwise/names.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void print(json_t *value) {
+    json_dumpf(value, stdout, JSON_ENCODE_ANY);
+    putchar('\n');
+    json_decref(value);
+}
+
+static json_t *names_of(const ScalarType *types, size_t count, const char *const *names) {
+    json_t *list = json_array();
+    for (size_t index = 0; index < count; index++)
+        json_array_append_new(list, json_string(names[types[index]]));
+    return list;
+}
+
+static json_t *describe_row(const Row *row, const Row *table) {
+    ScalarType types[TYPE_COUNT];
+    size_t count = 0;
+    for (ScalarType type = 0; type < TYPE_COUNT; type++)
+        if (row->types >> type & 1)
+            types[count++] = type;
+    return json_pack("{sb si ss ss ss so}", "foreach", table == foreach_rows, "index",
+                     (int)(row - table), "label", row->label, "functor", row->functor, "signature",
+                     row->signature, "types", names_of(types, count, type_names));
+}
+
+static json_t *describe_formula(const Layout *layout, uint32_t mode) {
+    Formula *formula = functor_formula(&layout->functor, "", mode, layout->functor.types);
+    json_t *candidates = json_array();
+    for (size_t index = 0; index < formula->candidate_count; index++)
+        json_array_append_new(candidates, json_string(formula->candidates[index]));
+    json_t *result =
+        json_pack("{ss so so so}", "label", formula->label, "types",
+                  names_of(formula->types, 1 + formula->input_count, type_cuda_names), "scalars",
+                  names_of(formula->scalar_types, formula->scalar_count, type_cuda_names),
+                  "candidates", candidates);
+    free(formula);
+    return result;
+}
+
+static void describe_kernel(char *line) {
+    Parameter parameters[KERNEL_MAX_PARAMETERS];
+    Kernel kernel = {.name = strtok(line, " \n"), .parameters = parameters};
+    for (char *word; kernel.parameter_count < COUNT_OF(parameters) && (word = strtok(NULL, " \n"));)
+        parameters[kernel.parameter_count++] =
+            (Parameter){strtoul(word, NULL, 10), strtoul(word + strcspn(word, ":") + 1, NULL, 10)};
+
+    char spelling[MAX_SPELLING];
+    json_t *result = json_pack("{ss ss?}", "name", kernel.name, "spelling",
+                               name_spell(kernel.name, spelling) ? spelling : NULL);
+    pointwise_recognises(&(Token){.kernel = &kernel});
+    if (kernel.recognised) {
+        const Layout *layout = layout_of(&kernel);
+        const Row *table = layout->family == &foreach_family ? foreach_rows : elementwise_rows;
+        json_t *formulas = json_array();
+        for (uint32_t mode = 0; mode < layout->functor.mode_count; mode++)
+            json_array_append_new(formulas, describe_formula(layout, mode));
+        json_object_update_new(
+            result, json_pack("{so ss so}", "row", describe_row(layout->functor.row, table), "type",
+                              type_names[layout->functor.type], "formulas", formulas));
+    }
+    print(result);
+}
+
+int main(int count, char **arguments) {
+    const char *what = count == 2 ? arguments[1] : "";
+    if (strcmp(what, "rows") == 0) {
+        const Row *tables[] = {elementwise_rows, foreach_rows};
+        for (size_t table = 0; table < COUNT_OF(tables); table++)
+            for (const Row *row = tables[table]; row->label; row++)
+                print(describe_row(row, tables[table]));
+    } else if (strcmp(what, "prelude") == 0) {
+        print(json_string(pointwise_prelude));
+    } else if (strcmp(what, "kernels") == 0) {
+        for (char line[16384]; fgets(line, sizeof line, stdin);)
+            if (line[strspn(line, " \n")])
+                describe_kernel(line);
+    } else {
+        fputs("usage: describe rows|prelude|kernels\n", stderr);
+        return 2;
+    }
+    return 0;
+}
