@@ -42,6 +42,7 @@ struct ptx_kernel_info {
     uint32_t shared_bytes; /* static shared memory */
     uint32_t max_threads;  /* 1024 unless the kernel has launch bounds */
     uint32_t cluster[3];   /* the cluster shape that it was compiled for, or zeros */
+    uint32_t arch;         /* 120 for compute_120. CUB picks its launch shapes by this */
     bool executable;       /* false for machine code without PTX */
 };
 
