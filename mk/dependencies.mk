@@ -2,10 +2,11 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tgshim
 TORCH_ENV ?= $(CACHE)/torch
 TOOLS := $(CACHE)/tools/bin
+export PYTHON ?= python3
 
 # The product needs less than its tests do, and some goals need nothing.
-BUILDING_GOALS := $(filter-out clean uninstall help gpu-check,$(or $(MAKECMDGOALS),all))
-TESTING_GOALS := $(filter-out all install wheel,$(BUILDING_GOALS))
+BUILDING_GOALS := $(filter-out clean uninstall help gpu-check print-%,$(or $(MAKECMDGOALS),all))
+TESTING_GOALS := $(filter-out all install wheel demo torch,$(BUILDING_GOALS))
 
 # HEADER:PACKAGE
 LIBRARIES := uthash.h:uthash-dev jansson.h:libjansson-dev libiberty/demangle.h:libiberty-dev \
@@ -27,7 +28,19 @@ FETCHED_LIB := $(FETCHED:%=%/lib/x86_64-linux-gnu)
 DEPENDENCY_INCLUDES := -isystem $(CUDA_INCLUDE) \
 	$(addprefix -isystem ,$(wildcard $(CUDA_HOME)/extras/CUPTI/include)) \
 	$(FETCHED:%=-idirafter %/include)
-DEPENDENCY_LDFLAGS := $(foreach folder,$(FETCHED_LIB),-L$(folder) -Wl,-rpath,$(folder))
+DEPENDENCY_LDFLAGS = $(FETCHED_LIB:%=-L%) $(FETCHED_RPATH)
+
+# Only tests may point into the cache. The product takes its libraries with it where it can.
+FETCHED_RPATH = $(FETCHED_LIB:%=-Wl,-rpath,%)
+$(BUILD)/libtgshim.so $(BUILD)/tgshim $(BUILD)/tgshim-stats: private FETCHED_RPATH :=
+JANSSON_ARCHIVE = $(filter /%,$(shell $(CC) $(FETCHED_LIB:%=-B%) -print-file-name=libjansson.a))
+STATS_LIBS = $(or $(JANSSON_ARCHIVE),-ljansson) -liberty
+
+# `make wheel` builds against another glibc, and takes all other headers from the usual places.
+ifdef GLIBC_ROOT
+DEPENDENCY_INCLUDES += --sysroot=$(GLIBC_ROOT) -idirafter /usr/include
+DEPENDENCY_LDFLAGS += --sysroot=$(GLIBC_ROOT) -B$(GLIBC_ROOT)/usr/lib64 -L$(GLIBC_ROOT)/usr/lib64
+endif
 
 ifneq ($(BUILDING_GOALS),)
 ifeq ($(shell command -v $(firstword $(CC))),)
@@ -57,7 +70,7 @@ $(BUILD)/fetched.mk: FORCE
 endif
 endif
 
-.PHONY: FORCE torch dev-tools
+.PHONY: FORCE torch dev-tools print-missing-cuda
 
 # Without PyTorch the rest still works, so a failure here stops nothing.
 torch:
@@ -69,3 +82,7 @@ sim: torch
 
 dev-tools:
 	@scripts/setup tools
+
+# For python/backend.py, which has pip fetch these instead.
+print-missing-cuda:
+	@echo $(if $(call missing_cuda_headers,$(CUDA_HOME)),$(strip $(file < scripts/cuda-requirements.txt)))

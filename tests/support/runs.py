@@ -1,17 +1,24 @@
 """One run of a program: its output, the simulator's counts and the shim's record."""
 
-import contextlib
 import functools
 import json
-import os
-import signal
 import subprocess
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import environment
-from support.environment import BUILD, ROOT
+from support import environment, processes
+from support.environment import BUILD, ON_GPU, ROOT
+
+# What the fork server imports ahead, when a program's source holds the word.
+SLOW_IMPORTS = {
+    "optim": ["torch._dynamo"],
+    "transformers": [
+        f"transformers.models.{model}.modeling_{model}"
+        for model in ("bert", "gpt2", "llama", "qwen2")
+    ],
+    "torch_geometric": ["torch_geometric.nn"],
+}
 
 
 @dataclass
@@ -46,59 +53,65 @@ def run(*command, shim=True, env=None, timeout=120, check=True):
 
     `env` adds variables; a value of None removes one. With `check`, a failure raises.
     """
-    env = {**environment.nvrtc_search_path(), **(env or {})}
-    command = [*environment.DEVICE_PREFIX, *command]
-    return _run(_spawn, command, environment.new_folder(), shim, env, timeout, check)
+    folder = environment.new_folder()
+    command = [*environment.DEVICE_PREFIX, *map(str, command)]
+    changes = {**environment.nvrtc_search_path(), **(env or {})}
+    full_env = _merge(environment.base_environment(shim), environment.run_settings(folder), changes)
+    return _collect(command, folder, processes.spawn(command, full_env, folder, timeout), check)
 
 
-def run_python(program, *args, shim=True, env=None, timeout=300, check=True, fresh=False):
+def run_python(
+    program, *args, shim=True, env=None, timeout=300, check=True, fresh=False, imports=None
+):
     """Like `run`, for a Python that has PyTorch. `program` is a Path, or source text.
 
-    `fresh` insists on a new interpreter, for tests of start-up and exit.
+    The program runs in a fork of an interpreter that has imported PyTorch and `imports`, unless
+    `env` holds a variable that is read at start-up. `fresh` insists on a new interpreter.
     """
     folder = environment.new_folder()
     if isinstance(program, str):
         source, program = program, folder / "program.py"
         program.write_text(textwrap.dedent(source))
-    command = [*environment.TORCH_PYTHON, program, *args]
-    return _run(_spawn, command, folder, shim, env or {}, timeout, check)
+    argv = [str(word) for word in (program, *args)]
+    env = env or {}
+    settings = environment.run_settings(folder)
+    if fresh or ON_GPU or not all(name.startswith(("TGSHIM_", "TGSIM_")) for name in env):
+        full_env = _merge(environment.base_environment(shim), settings, env)
+        status = processes.spawn([*environment.TORCH_PYTHON, *argv], full_env, folder, timeout)
+    else:
+        modules = _slow_imports(program.read_text()) if imports is None else imports
+        server = processes.FORK_SERVERS[shim]
+        status = server.run(argv, _merge(settings, env), folder, timeout, modules)
+    return _collect(argv, folder, status, check)
 
 
 def run_workload(name, *, warmup=10, steps=5, script="workloads.py", **options):
     """Runs one program of tests/torch/workloads.py or hazards.py; see `Run.result`."""
     path = ROOT / "tests/torch" / script
-    return run_python(path, name, "--warmup", warmup, "--steps", steps, **options)
+    arguments = [name, "--warmup", warmup, "--steps", steps]
+    return run_python(path, *arguments, imports=workload_imports(name), **options)
 
 
-def _run(start, command, folder, shim, changes, timeout, check):
-    command = [str(word) for word in command]
-    env = {**environment.base_environment(shim), **environment.run_settings(folder), **changes}
-    env = {name: str(value) for name, value in env.items() if value is not None}
+def workload_imports(name):
+    source = (ROOT / "tests/torch/workloads.py").read_text()
+    return _slow_imports(source.partition(f"\ndef {name}(")[2].partition("\ndef ")[0])
+
+
+def _slow_imports(source):
+    return [
+        module for word, modules in SLOW_IMPORTS.items() if word in source for module in modules
+    ]
+
+
+def _merge(*layers):
+    merged = {name: value for layer in layers for name, value in layer.items()}
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def _collect(command, folder, status, check):
     (folder / "command").write_text(" ".join(command) + "\n")
-    returncode = start(command, env, folder, timeout)
     stdout, stderr = ((folder / name).read_text(errors="replace") for name in ("stdout", "stderr"))
-    if returncode is None or (check and returncode != 0):
-        outcome = f"ran for over {timeout} s" if returncode is None else f"exited with {returncode}"
+    if status is None or (check and status != 0):
+        outcome = "timed out" if status is None else f"exited with {status}"
         raise AssertionError(f"{' '.join(command)} {outcome}\n{stdout[-3000:]}\n{stderr[-6000:]}")
-    return Run(returncode, stdout, stderr, folder)
-
-
-def _spawn(command, env, folder, timeout):
-    """Returns the exit status, or None after a timeout. Nothing outlives the run."""
-    with open(folder / "stdout", "wb") as stdout, open(folder / "stderr", "wb") as stderr:
-        process = subprocess.Popen(
-            command,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-        )
-    try:
-        return process.wait(timeout)
-    except subprocess.TimeoutExpired:
-        return None
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    return Run(status, stdout, stderr, folder)

@@ -1,0 +1,216 @@
+"""`make bench`: the workloads at full size, as eager, under the shim and under torch.compile.
+
+The variants of a workload are alive together and take turns, so that a drifting clock hits all
+alike. Those of the largest workloads would not fit in memory, and run one after another.
+"""
+
+import argparse
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from workers import BUILD, Worker, WorkerFailed, environment, torch_python
+
+# The speed-up over eager that an H100 should show, the most telling first.
+TARGETS = {
+    "gelu_chain": 7, "gpt2_amp": 1.25, "optimizer_step": 2.3, "lstm_cell": 1.25, "finetune": 1.25,
+    "llama_decode": 1.08, "heat_stencil": 1.8, "max_add": 1.6, "mlp": 1.08, "bert_tiny": 1.08,
+    "mlp_pinned": 1.08, "arma_gnn": 1.08, "finetune_fused_adamw": 1.08, "branch": 0.98,
+    "nested_modules": 0.98,
+}  # fmt: skip
+LARGE = {"gpt2_amp", "optimizer_step", "finetune", "finetune_fused_adamw"}  # over 20 GB each
+SHIM_MODES = {"shim": "on", "warm-cache": "on", "replay": "replay"}
+COMPILE_MODES = {"compile": "default", "reduce-overhead": "reduce-overhead"}
+
+
+@dataclass
+class Result:
+    variant: str
+    warm_up: list[tuple[int, float]] = field(default_factory=list)  # steps, seconds a step
+    samples: list[float] = field(default_factory=list)  # seconds a step
+    speedups: list[float] = field(default_factory=list)  # against eager's sample of that round
+    same_bits: bool | None = None
+    memory: dict[str, int] = field(default_factory=dict)
+    totals: Any = None
+    error: str = ""
+
+    def steady_after(self) -> tuple[int, float]:
+        """The steps and seconds before the first block that is within 10% of the last ones."""
+        final = statistics.median(t for _, t in self.warm_up[len(self.warm_up) * 3 // 4 :])
+        first = next(n for n, (_, t) in enumerate(self.warm_up) if t <= 1.1 * final)
+        early = self.warm_up[:first]
+        return sum(steps for steps, _ in early), sum(steps * t for steps, t in early)
+
+
+class Bench:
+    """One workload. Every variant runs the same blocks of steps, so their digests compare."""
+
+    def __init__(self, name: str, args: argparse.Namespace, cache: str) -> None:
+        self.name, self.args, self.cache = name, args, cache
+        self.blocks: list[int] = []
+        self.block = 0
+
+    def start(self, variant: str) -> Worker:
+        shim = {"TGSHIM_MODE": SHIM_MODES.get(variant, ""), "TGSHIM_CACHE_DIR": self.cache}
+        python = torch_python(self.args.rehearse)
+        worker = Worker(python, shim if variant in SHIM_MODES else None, timeout=300)
+        worker.send("load", self.name, not self.args.rehearse, COMPILE_MODES.get(variant, "eager"))
+        return worker
+
+    def warm_up(self, worker: Worker, result: Result) -> None:
+        """The first variant sets the blocks: single steps, then fives, for a fixed time."""
+        for steps in self.blocks:
+            result.warm_up.append((steps, worker.call("run", steps)["wall"]))
+        if not self.blocks:
+            end = time.monotonic() + self.args.warm_up
+            while time.monotonic() < end or len(self.blocks) < 8:
+                self.blocks.append(1 if len(self.blocks) < 20 else 5)
+                result.warm_up.append(
+                    (self.blocks[-1], worker.call("run", self.blocks[-1])["wall"])
+                )
+            self.block = 1 if self.args.rehearse else max(3, round(0.05 / result.warm_up[-1][1]))
+
+    def together(self, variants: list[str]) -> list[tuple[Result, str]]:
+        """Returns each variant's result and digest. One that fails does not stop the others."""
+        results = [Result(variant) for variant in variants]
+        digests: dict[str, str] = {}
+
+        def loaded(worker: Worker, result: Result) -> None:
+            worker.receive()
+
+        def sample(worker: Worker, result: Result) -> None:
+            result.samples.append(worker.call("run", self.block)["wall"])
+
+        def finish(worker: Worker, result: Result) -> None:
+            result.memory = worker.call("memory")
+            digests[result.variant] = worker.call("digest")
+            result.totals = (worker.finish() or {}).get("totals")
+
+        with contextlib.ExitStack() as stack:
+            workers = [stack.enter_context(self.start(variant)) for variant in variants]
+            for action in loaded, self.warm_up, *[sample] * self.args.rounds, finish:
+                for worker, result in zip(workers, results, strict=True):
+                    try:
+                        if not result.error:
+                            action(worker, result)
+                    except WorkerFailed as failure:
+                        result.error = str(failure)
+                        worker.process.kill()
+        return [(result, digests.get(result.variant, "")) for result in results]
+
+    def run(self, variants: list[str], large: bool) -> list[Result]:
+        """`warm-cache` must come after `shim`, whose warm-up fills the cache."""
+        everyone = [variants[0], "eager", *variants[1:]]
+        batches = [[variant] for variant in everyone] if large else [everyone]
+        outcomes = [outcome for batch in batches for outcome in self.together(batch)]
+        eager, eager_digest = outcomes[1]
+        for result, digest in outcomes:
+            if not result.error and not eager.error:
+                result.same_bits = digest == eager_digest
+                pairs = zip(eager.samples, result.samples, strict=True)
+                result.speedups = [theirs / ours for theirs, ours in pairs]
+        return [eager, *(result for result, _ in outcomes if result is not eager)]
+
+
+def print_results(name: str, results: list[Result], rehearse: bool) -> None:
+    for result in results:
+        print(f"{name:<21}{result.variant:<17}", end="")
+        if not result.speedups:
+            print(f"FAILED: {result.error or 'eager failed'}")
+            continue
+        low, middle, high = statistics.quantiles(result.speedups, method="inclusive")
+        steps, seconds = result.steady_after()
+        row = (
+            f"{statistics.median(result.samples) * 1e6:>11.1f}"
+            f"{middle:>7.2f} ({low:.2f} to {high:.2f})"
+            f"{seconds:>7.2f} s{steps:>7}{result.memory['peak'] / 2**20:>9.0f}"
+            f"  {'equal' if result.same_bits else 'DIFFER':<7}"
+        )
+        if result.variant == "shim" and name in TARGETS and not rehearse:
+            row += f"{'meets' if middle >= TARGETS[name] else 'MISSES'} {TARGETS[name]}"
+        print(row.rstrip(), flush=True)
+
+
+def c_loop(rehearse: bool, cache: str) -> None:
+    program = [*([BUILD / "simrun"] if rehearse else []), BUILD / "bench/launch_loop"]
+    shim = {"TGSHIM_CACHE_DIR": cache, "TGSHIM_TRACE": f"{cache}/loop.jsonl"}
+    variants = {"plain": ("direct", None), "shim": ("direct", shim), "graph": ("graph", None)}
+    times: dict[str, list[float]] = {variant: [] for variant in variants}
+    sums = set()
+    for _ in range(3):
+        for variant, (how, settings) in variants.items():
+            command = [*map(str, program), how, "10" if rehearse else "1000"]
+            run = json.loads(
+                subprocess.check_output(command, env=environment(settings), timeout=60)
+            )
+            times[variant].append(run["step_us"])
+            sums.add(run["sum"])
+    plain, shimmed, graph = map(statistics.median, times.values())
+    print(
+        f"C loop, us a step: plain {plain:.0f}, shim {shimmed:.0f}, hand-made graph {graph:.0f}; "
+        f"{graph / shimmed:.0%} of the graph's speed (target 80%); "
+        f"sums {'equal' if len(sums) == 1 else 'DIFFER'}",
+        flush=True,
+    )
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["c_loop", "device_copy", *TARGETS])
+    parser.add_argument("--variants", default=",".join([*SHIM_MODES, *COMPILE_MODES]))
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--warm-up", type=float, default=5, metavar="SECONDS")
+    parser.add_argument("--json", type=Path, help="append each workload's samples to this file")
+    parser.add_argument("--rehearse", action="store_true", help="small sizes, on the simulator")
+    return parser.parse_args()
+
+
+def main() -> int:
+    args = parse_arguments()
+    if args.rehearse:
+        print("A rehearsal on the simulator: these times say nothing about a GPU.")
+    elif subprocess.run(
+        [BUILD / "bench/launch_loop", "direct", "1"], stdout=subprocess.DEVNULL
+    ).returncode:
+        sys.exit("bench: this needs a GPU; `make bench-host` does not")
+    print(
+        f"{'workload':<21}{'variant':<17}{'us a step':>11}{'speed-up (quartiles)':>22}"
+        f"{'steady':>9}{'steps':>7}{'peak MB':>9}  bits"
+    )
+    medians: dict[tuple[str, str], float] = {}
+    failed = False
+    for name in args.names:
+        with tempfile.TemporaryDirectory() as cache:
+            if name == "c_loop":
+                c_loop(args.rehearse, cache)
+                continue
+            variants = args.variants.split(",") if name in TARGETS else ["shim"]
+            results = Bench(name, args, cache).run(variants, name in LARGE and not args.rehearse)
+        print_results(name, results, args.rehearse)
+        failed |= any(result.error for result in results if result.variant not in COMPILE_MODES)
+        medians |= {(name, r.variant): statistics.median(r.samples) for r in results if r.speedups}
+        if args.json:
+            with args.json.open("a") as output:
+                print(
+                    json.dumps({"name": name, "results": list(map(asdict, results))}), file=output
+                )
+
+    fused = medians.get(("gelu_chain", "shim"))
+    for what, key, target in [
+        ("a device copy's bandwidth", ("device_copy", "eager"), "90%"),
+        ("torch.compile's speed", ("gelu_chain", "compile"), "95%"),
+    ]:
+        if fused and key in medians:
+            print(f"gelu_chain has {medians[key] / fused:.0%} of {what} (target {target})")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,141 @@
+"""`make bench-host`: what the shim costs the host, on a simulated device that runs nothing.
+
+Every figure is an instruction count, or a ratio of processes that take turns.
+"""
+
+import argparse
+import re
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import callgrind
+from workers import BUILD, DETERMINISTIC, Worker, torch_python
+
+PYTHON = torch_python(simulated=True)
+NO_EXECUTION = {"TGSIM_EXECUTE": "0", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+OPS_A_STEP = 64  # of the two programs that are counted
+WARM_UP = 12
+STEP_TARGETS = {"lstm_cell": 1.05, "gpt2_amp": 1.05, "llama_decode": 1.08, "never_repeats": 1.03}
+
+# All that the steady path may ask of libc: none of these allocates or enters the kernel, given no
+# contention for a mutex.
+STEADY_CALLS = re.compile(r"mem(cpy|move|set|cmp)|bcmp|str(n?cmp|len)|mutex|clock_gettime|errno")
+
+
+def show(what: str, figure: str, met: bool | None = None, target: str = "") -> None:
+    verdict = "" if met is None else f"{'meets' if met else 'MISSES'} {target}"
+    print(f"{what:<42} {figure:<38} {verdict}".rstrip(), flush=True)
+
+
+def warm_cache(cache: str, names: list[str]) -> None:
+    """Certifying needs a device that computes, so the cache is filled first."""
+    with Worker(PYTHON, {**DETERMINISTIC, "TGSHIM_CACHE_DIR": cache}) as worker:
+        for name in names:
+            worker.call("load", name, False, "eager")
+            worker.call("run", WARM_UP)
+        worker.finish()
+
+
+def step_ratios(cache: str, rounds: int) -> None:
+    # `always` keeps the shim at work: the measured policy would see no gain here, and stand aside.
+    settings = {"TGSHIM_POLICY": "always", "TGSHIM_CACHE_DIR": cache}
+    for name, target in STEP_TARGETS.items():
+        warm_cache(cache, [name])
+        with (
+            Worker(PYTHON, None, NO_EXECUTION) as plain,
+            Worker(PYTHON, settings, NO_EXECUTION) as shim,
+        ):
+            for worker in plain, shim:
+                worker.call("load", name, False, "eager")
+                steps = max(4, round(0.02 / worker.call("run", 100)["cpu"]))
+            ratios = [
+                shim.call("run", steps)["cpu"] / plain.call("run", steps)["cpu"]
+                for _ in range(rounds)
+            ]
+            totals = shim.finish()["totals"]
+        low, middle, high = statistics.quantiles(ratios)
+        held = totals["held_ops"] / totals["ops"]
+        figure = f"{middle:.3f} ({low:.3f} to {high:.3f}), {held:.0%} held"
+        show(f"{name}: step, shim over plain", figure, middle <= target, str(target))
+
+
+def count(cache: str, plan: list[tuple[str, int, int]]) -> list[callgrind.ShimCost]:
+    """Runs each (program, steps not counted, steps counted) under callgrind."""
+    if not shutil.which("valgrind") or not (BUILD / "bench/callgrind.so").exists():
+        sys.exit("bench-host: install valgrind to count instructions")
+    warm_cache(cache, [name for name, _, _ in plan])
+    with tempfile.TemporaryDirectory() as folder:
+        valgrind = ["valgrind", "-q", *callgrind.OPTIONS, f"--callgrind-out-file={folder}/dump"]
+        python = [*valgrind, "--trace-children=yes", *PYTHON]
+        with Worker(python, {**DETERMINISTIC, "TGSHIM_CACHE_DIR": cache}, NO_EXECUTION) as worker:
+            for name, skipped, counted in plan:
+                worker.call("load", name, False, "eager")
+                if skipped:
+                    worker.call("run", skipped)
+                worker.call("run_counted", str(BUILD / "bench/callgrind.so"), counted)
+        return [callgrind.read_dump(Path(folder, f"dump.{n + 1}")) for n in range(len(plan))]
+
+
+def instructions(cache: str, rounds: int) -> None:
+    held, forwarded = count(
+        cache, [("contiguous_chain", 40, rounds), ("never_repeats", 40, rounds)]
+    )
+    for kind, cost, target in ("held", held, 400), ("forwarded", forwarded, 150):
+        ops = rounds * OPS_A_STEP
+        each = cost.instructions.total() / ops
+        show(f"instructions for a {kind} op", f"{each:.0f}", each <= target, str(target))
+        largest = cost.instructions.most_common(8)
+        print("    " + ", ".join(f"{name} {total / ops:.0f}" for name, total in largest))
+    others = [f"{n} x{calls}" for n, calls in held.libc_calls.items() if not STEADY_CALLS.search(n)]
+    show("allocations and system calls, steady", ", ".join(others) or "none", not others, "none")
+
+
+def planning(cache: str, rounds: int) -> None:
+    sizes = [70, 700, 7000]
+    costs = count(cache, [(f"group_of_{size}", 0, 6) for size in sizes])
+    each = [cost.instructions.total() / size for size, cost in zip(sizes, costs, strict=True)]
+    for size, figure in zip(sizes, each, strict=True):
+        what = f"first 6 steps, {size} launches in a group"
+        show(what, f"{figure:.0f} instructions a launch", figure <= 2 * min(each[:2]), "linear")
+
+
+def longest_hook(cache: str, rounds: int) -> None:
+    """The simulator computes on a thread of its own, so this thread's time is the shim's."""
+    for name in "gelu_chain", "optimizer_step", "lstm_cell":
+        longest = []
+        with tempfile.TemporaryDirectory() as cold:
+            for settings in None, {"TGSHIM_POLICY": "always", "TGSHIM_CACHE_DIR": cold}:
+                with Worker(PYTHON, settings) as worker:
+                    worker.call("load", name, False, "eager")
+                    worker.call("run", 1)
+                    longest.append(worker.call("longest_call", rounds, 0.05) * 1e3)
+        figure = f"{longest[1]:.1f} ms; plain {longest[0]:.1f} ms"
+        show(f"{name}: longest call, cold cache", figure, longest[1] <= longest[0] + 5, "+5 ms")
+
+
+PARTS: dict[str, Callable[[str, int], None]] = {
+    "steps": step_ratios,
+    "instructions": instructions,
+    "planning": planning,
+    "cold": longest_hook,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--rounds", type=int, default=100)
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"no part named {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as cache:
+        for part in args.parts or PARTS:
+            PARTS[part](cache, args.rounds)
+
+
+if __name__ == "__main__":
+    main()

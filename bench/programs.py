@@ -1,0 +1,97 @@
+"""Programs that each isolate one cost. They have the form of those in workloads.py."""
+
+import functools
+import random
+from collections.abc import Callable
+
+import torch
+from workloads import Config, Workload
+
+OPS_A_STEP = 64
+
+
+def contiguous_chain(c: Config) -> Workload:
+    """Contiguous ops that repeat, so that each is held, and its temporary freed."""
+    x = c.randn(1024)
+
+    def step() -> None:
+        t = x
+        for _ in range(OPS_A_STEP // 4 - 1):
+            t = ((t * 0.5 + x).tanh()) - 0.25
+        x.copy_((t + 1).abs().neg())
+        c.sync()
+
+    return Workload(step, lambda: [x])
+
+
+def never_repeats(c: Config) -> Workload:
+    """Ops in a random order, so that each is forwarded."""
+    x, chooser = c.randn(1024), random.Random(0)
+    ops = [torch.abs, torch.neg, torch.tanh, torch.sigmoid, torch.sin, torch.cos, torch.relu]
+
+    def step() -> None:
+        t = x
+        for op in chooser.choices(ops, k=OPS_A_STEP - 1):
+            t = op(t)
+        x.copy_(t)
+        c.sync()
+
+    return Workload(step, lambda: [x])
+
+
+def one_group(launches: int, c: Config) -> Workload:
+    """An optimiser's shape: seven foreach ops, each split into many launches."""
+    slices = [[list(c.randn(2, 8)) for _ in range(3)] for _ in range(launches // 7)]
+    ops: list[Callable[..., object]] = [
+        lambda weights, mean, grads: torch._foreach_mul_(weights, 0.99),
+        lambda weights, mean, grads: torch._foreach_lerp_(mean, grads, 0.1),
+        lambda weights, mean, grads: torch._foreach_mul_(grads, 0.5),
+        lambda weights, mean, grads: torch._foreach_addcmul_(grads, mean, mean, 0.1),
+        lambda weights, mean, grads: torch._foreach_div_(grads, 1.5),
+        lambda weights, mean, grads: torch._foreach_add_(grads, 1.0),
+        lambda weights, mean, grads: torch._foreach_addcdiv_(weights, mean, grads, 0.1),
+    ]
+
+    def step() -> None:
+        for op in ops:
+            for tensors in slices:
+                op(*tensors)
+        c.sync()
+
+    return Workload(step, lambda: slices[0][0])
+
+
+def device_copy(c: Config) -> Workload:
+    """Moves the bytes that the fused kernel of gelu_chain moves."""
+    source = c.randn(c.pick(10_001, 1 << 26))
+    target = torch.empty_like(source)
+
+    def step() -> None:
+        target.copy_(source)
+        c.sync()
+
+    return Workload(step, lambda: [target])
+
+
+def vendor_libraries(c: Config) -> Workload:
+    """cuBLAS, and at full size cuDNN, cuFFT and flash attention too, between pointwise ops."""
+    matrix = c.randn(*c.pick((16, 16), (1024, 1024)))
+    image, weights = c.randn(*c.pick((1, 1, 4, 4), (8, 32, 64, 64))), c.randn(32, 32, 3, 3)
+
+    def step() -> float:
+        results = [matrix @ matrix, matrix.bfloat16() @ matrix.bfloat16()]
+        results.append(torch.nn.functional.linear(matrix, matrix, matrix[0]))
+        if c.full:
+            heads = image.bfloat16()
+            results.append(torch.nn.functional.conv2d(image * 2, weights))
+            results.append(torch.nn.functional.scaled_dot_product_attention(heads, heads, heads))
+            results.append(torch.fft.rfft2(image + 1).abs())
+        return float(sum((result * 0.5).tanh().sum() for result in results))
+
+    return Workload(step, list)
+
+
+PROGRAMS: dict[str, Callable[[Config], Workload]] = {
+    **{p.__name__: p for p in (contiguous_chain, never_repeats, device_copy, vendor_libraries)},
+    **{f"group_of_{count}": functools.partial(one_group, count) for count in (70, 700, 7000)},
+}

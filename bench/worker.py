@@ -1,0 +1,93 @@
+"""Holds one workload, and runs its steps on request, so that variants can take turns.
+
+Each line on stdin is a JSON list: a method of `Session` and its arguments. Each gets one line back.
+"""
+
+import ctypes
+import hashlib
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import torch
+import workloads
+from programs import PROGRAMS
+
+
+class Session:
+    def load(self, name: str, full: bool, mode: str) -> None:
+        programs = {**{w.__name__: w for w in workloads.WORKLOADS}, **PROGRAMS}
+        torch.manual_seed(0)
+        self.workload = programs[name](workloads.Config("cuda", full, mode))
+        self.values = hashlib.sha256()
+        torch.cuda.synchronize()
+
+    def run(self, steps: int) -> dict[str, float]:
+        """Seconds a step, by the clock and in the CPU time of all threads."""
+        wall, cpu = time.perf_counter(), time.process_time()
+        values = [self.workload.step() for _ in range(steps)]
+        torch.cuda.synchronize()
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        for value in values:
+            self.values.update(repr(value).encode())
+        return {"wall": wall / steps, "cpu": cpu / steps}
+
+    def longest_call(self, steps: int, pause: float) -> float:
+        """The most CPU time that this thread spent in any one call into PyTorch."""
+        longest = last = 0.0
+
+        def on_event(frame: object, event: str, argument: object) -> None:
+            nonlocal longest, last
+            if last:
+                longest = max(longest, time.thread_time() - last)
+            last = time.thread_time()
+
+        for _ in range(steps):
+            last = 0.0
+            sys.setprofile(on_event)
+            self.workload.step()
+            sys.setprofile(None)
+            time.sleep(pause)
+        return longest
+
+    def run_counted(self, helper: str, steps: int) -> None:
+        callgrind = ctypes.CDLL(helper)
+        callgrind.callgrind_begin()
+        self.run(steps)
+        callgrind.callgrind_end()
+
+    def run_logged(self, helper: str, path: str, steps: int) -> None:
+        """Logs the driver calls of the first steps, and then those of one steady step."""
+        mapped = Path("/proc/self/maps").read_text().split()
+        cupti = next((word for word in mapped if "/libcupti.so" in word), "libcupti.so.13")
+        log = ctypes.CDLL(helper)
+        if error := log.call_log_start(cupti.encode(), path.encode()):
+            raise RuntimeError(f"CUPTI error {error}")
+        self.run(steps)
+        log.call_log_counts(b"warm-up")
+        self.run(1)
+        log.call_log_counts(b"one step")
+
+    def memory(self) -> dict[str, int]:
+        return {"peak": torch.cuda.max_memory_reserved(), "device": torch.cuda.mem_get_info()[1]}
+
+    def digest(self) -> str:
+        digest = self.values.copy()
+        for tensor in self.workload.tensors():
+            digest.update(workloads.fingerprint(tensor))
+        return digest.hexdigest()[:16]
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    session = Session()
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        print(json.dumps(getattr(session, method)(*arguments)), file=replies)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Starts worker.py with or without the shim, on a GPU or on the simulator, and talks to it."""
+
+import json
+import os
+import select
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("TGSHIM_TEST_BUILD", ROOT / "build")).resolve()
+DETERMINISTIC = {
+    "TGSHIM_POLICY": "always",
+    "TGSHIM_COMPILE": "sync",
+    "TGSHIM_HOLD_US": "4000000000",
+}
+
+
+class WorkerFailed(Exception):
+    pass
+
+
+def environment(shim: Mapping[str, str] | None) -> dict[str, str]:
+    """`shim` holds the shim's settings; with None it is not loaded."""
+    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    env["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(ROOT / "tests/torch"), env.get("PYTHONPATH")])
+    )
+    return env if shim is None else {**env, "LD_PRELOAD": str(BUILD / "libtgshim.so"), **shim}
+
+
+def torch_python(simulated: bool) -> list[str]:
+    return [str(BUILD / "simpython") if simulated else sys.executable]
+
+
+class Worker:
+    def __init__(
+        self,
+        python: Sequence[str],
+        shim: Mapping[str, str] | None = None,
+        extra: Mapping[str, str] | None = None,
+        timeout: float = 900,
+    ) -> None:
+        self.timeout = timeout
+        self.folder = tempfile.TemporaryDirectory(prefix="tgshim-bench-")
+        self.record = Path(self.folder.name, "record.jsonl")
+        self.process = subprocess.Popen(
+            [*python, str(ROOT / "bench/worker.py")],
+            env={**environment(shim), "TGSHIM_TRACE": str(self.record), **(extra or {})},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.folder.cleanup()
+
+    def send(self, *request: object) -> None:
+        assert self.process.stdin
+        try:
+            self.process.stdin.write(json.dumps(request).encode() + b"\n")
+        except BrokenPipeError:
+            raise WorkerFailed("the worker died") from None
+
+    def receive(self) -> Any:
+        assert self.process.stdout
+        if not select.select([self.process.stdout], [], [], self.timeout)[0]:
+            raise WorkerFailed(f"no answer in {self.timeout:.0f} s")
+        line = self.process.stdout.readline()
+        if not line:
+            raise WorkerFailed(f"the worker ended with status {self.process.wait()}")
+        return json.loads(line)
+
+    def call(self, *request: object) -> Any:
+        self.send(*request)
+        return self.receive()
+
+    def finish(self) -> Any:
+        """Lets the worker exit. Returns the shim's record, as `tgshim-stats --json` gives it."""
+        self.process.communicate(timeout=self.timeout)
+        if not self.record.exists():
+            return None
+        return json.loads(subprocess.check_output([BUILD / "tgshim-stats", "--json", self.record]))

@@ -1,0 +1,99 @@
+"""`make demo`: runs an example without and with the shim, and shows what changed.
+
+Usage: demo.py BUILD TORCH_ENV MAKE...
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+BUILD, TORCH_ENV, MAKE = Path(sys.argv[1]).resolve(), Path(sys.argv[2]), sys.argv[3:]
+
+# The simulator's speed means nothing, so no decision may come from a clock.
+SIMULATOR_SETTINGS = {
+    "TGSHIM_POLICY": "always",
+    "TGSHIM_COMPILE": "sync",
+    "TGSHIM_HOLD_US": "1000000",
+}
+
+
+def heading(title: str) -> None:
+    print(f"\n== {title}", flush=True)
+
+
+def make(*goals: object) -> None:
+    if subprocess.run([*MAKE, *map(str, goals)], close_fds=False).returncode != 0:
+        sys.exit(1)
+
+
+def has_gpu() -> bool:
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
+    except OSError:
+        return False
+
+
+def has_torch(python: str | Path) -> bool:
+    probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    try:
+        return subprocess.run([python, "-c", probe], capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def choose_program(gpu: bool) -> list[str | Path]:
+    train = ["examples/train.py", *(["--width", "1024", "--steps", "6000"] if gpu else [])]
+    if gpu and has_torch(sys.executable):
+        return [sys.executable, *train]
+    make("torch" if gpu else "sim")
+    python = TORCH_ENV / "bin/python" if gpu else BUILD / "simpython"
+    if has_torch(python):
+        return [python, *train]
+    print("No PyTorch to be had, so this shows replay on a CUDA C program. Fusion needs PyTorch.")
+    make("examples")
+    return [*([] if gpu else [BUILD / "simrun"]), BUILD / "examples/heat"]
+
+
+def run(command: list[str | Path], settings: dict[str, str]) -> str:
+    done = subprocess.run(
+        command, env={**os.environ, **settings}, stdout=subprocess.PIPE, text=True
+    )
+    print(done.stdout, end="", flush=True)
+    if done.returncode != 0:
+        sys.exit(f"the example failed with status {done.returncode}")
+    return done.stdout
+
+
+def main() -> int:
+    gpu = has_gpu()
+    program = choose_program(gpu)
+    print("Running on the GPU." if gpu else "No GPU found: running on the simulator, which counts.")
+
+    with tempfile.TemporaryDirectory() as folder:
+        record = f"{folder}/record.jsonl"
+        heading("without the shim")
+        plain = run(program, {})
+        heading("with the shim")
+        settings = {"TGSHIM_TRACE": record, **({} if gpu else SIMULATOR_SETTINGS)}
+        shimmed = run([BUILD / "tgshim", "run", *program], settings)
+        heading("tgshim-stats")
+        subprocess.run([BUILD / "tgshim-stats", record], check=True)
+        totals = json.loads(subprocess.check_output([BUILD / "tgshim-stats", "--json", record]))[
+            "totals"
+        ]
+
+    heading("the whole run, warm-up included")
+    print(f"ops          {totals['ops']:>7} -> {totals['ops_after']}")
+    print(f"submissions  {totals['ops']:>7} -> {totals['submissions']}")
+    print("results are identical" if plain == shimmed else "RESULTS DIFFER")
+    return int(plain != shimmed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

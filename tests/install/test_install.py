@@ -1,0 +1,113 @@
+"""Each way to install gives working tools, away from the checkout."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from support import BUILD, ROOT, run
+from support.checkout import copy_checkout, user_environment
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tgshim"
+GLIBC = CACHE / "glibc-2.28/x86_64-conda-linux-gnu/sysroot/lib64"
+MODULE_CHECK = "import tgshim; tgshim.mark_step(); print(tgshim.is_loaded())"
+
+pytestmark = pytest.mark.sim_only
+
+
+def output(*command, cwd="/", env=None):
+    env = {**user_environment(), **(env or {})}
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def pip_install(requirement, prefix, cwd="/"):
+    """Unoptimised, to be quick: the wheel's test covers the real flags."""
+    output(sys.executable, "-m", "venv", "--without-pip", prefix)
+    pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python"]
+    output(*pip, "install", "--no-cache-dir", requirement, cwd=cwd, env={"CFLAGS": "-O0"})
+    python = prefix / "bin/python"
+    assert output(python, "-c", MODULE_CHECK) == "False\n"
+    assert output(prefix / "bin/tgshim", "run", python, "-c", MODULE_CHECK) == "True\n"
+    assert list(prefix.glob("lib/python*/site-packages/tgshim/py.typed"))
+
+
+def main_job(prefix, *program):
+    """Returns the totals of a run under the installed launcher, whose output must be unchanged."""
+    tgshim = prefix / "bin/tgshim"
+    assert output(tgshim, "path") == f"{prefix}/lib/libtgshim.so\n"
+    shimmed = run(tgshim, "run", "--stats", *program, shim=False)
+    assert shimmed.stdout == run(*program, shim=False).stdout
+    assert "submissions" in shimmed.stderr
+    return json.loads(output(prefix / "bin/tgshim-stats", "--json", shimmed.record))["totals"]
+
+
+def assert_replays(prefix):
+    totals = main_job(prefix, BUILD / "examples/heat")
+    assert totals["submissions"] < totals["ops"] / 2
+
+
+def test_make_install(tmp_path):
+    settings = [f"BUILD={BUILD}", f"DESTDIR={tmp_path}", "PREFIX=/opt/tg"]
+    output("make", "--old-file=all", *settings, "install", cwd=ROOT)
+    prefix = tmp_path / "opt/tg"
+    assert_replays(prefix)
+
+    for tool in "tgshim", "tgshim-stats":
+        page = (prefix / f"share/man/man1/{tool}.1").read_text().replace("\\-", "-")
+        options = set(re.findall(r"--[a-z-]+", output(prefix / "bin" / tool, "--help")))
+        assert {option for option in options if option not in page} == set()
+
+    search = {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{prefix}/lib"}
+    flags = output("pkg-config", "--cflags", "--libs", "tgshim", env=search).split()
+    source = "#include <stdio.h>\n#include <tgshim.h>\nint main(void) { puts(tgshim_version()); }"
+    (tmp_path / "user.c").write_text(source)
+    output("cc", "user.c", *flags, "-o", "user", cwd=tmp_path)
+    version = output("pkg-config", "--modversion", "tgshim", env=search)
+    assert output(tmp_path / "user", env=search) == version
+
+    output("make", *settings, "uninstall", cwd=ROOT)
+    assert [path for path in prefix.rglob("*") if path.is_file()] == []
+
+
+def test_pip_install_from_an_unpacked_sdist(tmp_path):
+    build_sdist = f"import backend; print(backend.build_sdist('{tmp_path}'))"
+    name = output(sys.executable, "-c", build_sdist, cwd=ROOT / "python").strip()
+    with tarfile.open(tmp_path / name) as sdist:
+        sdist.extraction_filter = getattr(tarfile, "data_filter", None)
+        sdist.extractall(tmp_path)
+    pip_install(".", tmp_path / "env", cwd=tmp_path / name.removesuffix(".tar.gz"))
+    assert_replays(tmp_path / "env")
+
+
+def test_pip_install_from_git(tmp_path):
+    checkout = copy_checkout(tmp_path / "checkout")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]:
+        output(*git, *command, cwd=checkout)
+    pip_install(f"git+file://{checkout}", tmp_path / "env")
+    shutil.rmtree(checkout)
+    assert_replays(tmp_path / "env")
+
+
+@pytest.mark.torch
+def test_the_wheel_trains_and_runs_on_the_oldest_glibc(tmp_path):
+    output("make", "wheel", f"WHEEL_FOLDER={tmp_path}", cwd=ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert wheel.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
+    prefix = tmp_path / "env"
+    pip_install(wheel, prefix)
+    totals = main_job(prefix, BUILD / "simpython", ROOT / "examples/train.py", "--steps", "12")
+    assert totals["fused_ops"] > 0
+
+    old_loader = [GLIBC / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", GLIBC]
+    for tool in "tgshim", "tgshim-stats":
+        command = [*old_loader, prefix / "bin" / tool, "--version"]
+        env = {"LD_PRELOAD": f"{prefix}/lib/libtgshim.so", "LD_BIND_NOW": "1"}
+        assert output(*command, env=env).startswith(tool)

@@ -1,0 +1,201 @@
+/* `tgshim doctor`: looks for what the shim needs, with the shim's own searches. */
+#include <cuda.h>
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "libraries.h"
+#include "pointwise/cache_folder.h"
+#include "pointwise/nvrtc_search.h"
+#include "preload.h"
+#include "terminal.h"
+#include "tgshim.h"
+
+enum { OLDEST_DRIVER = 12040 };
+
+/* The releases of PyTorch 2 whose kernels' argument lists the recognisers know. */
+enum { OLDEST_TORCH_MINOR = 4, NEWEST_TORCH_MINOR = 14 };
+
+typedef struct {
+    int driver_version; /* without a driver, that of our headers: the other checks go on */
+    int arch;           /* of the first device, or 0 */
+    bool usable;
+} Machine;
+
+/* `cost` is what a lack costs and how to mend it; NULL when nothing is lacking. */
+__attribute__((format(printf, 4, 5))) static void
+finding(Colour level, const char *topic, const char *cost, const char *format, ...) {
+    static const char *const words[] = {
+        [COLOUR_GOOD] = "ok", [COLOUR_WARNING] = "warning", [COLOUR_BAD] = "problem"};
+    printf("%s%-8s%s %-8s ", colour(level), words[level], colour(COLOUR_RESET), topic);
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+    if (cost)
+        printf("%18s%s\n", "", cost);
+}
+
+static bool check_library(void) {
+    char *path = library_path();
+    bool readable = access(path, R_OK) == 0;
+    if (readable)
+        finding(COLOUR_GOOD, "tgshim", NULL, "%s, %s, on glibc %s", TGSHIM_VERSION, path,
+                gnu_get_libc_version());
+    else
+        finding(COLOUR_BAD, "tgshim", "It cannot be preloaded.", "%s: %m", path);
+    free(path);
+    return readable;
+}
+
+#define DRIVER(name) ((__typeof__(name) *)dlsym(driver, #name))
+
+static bool check_devices(void *driver, Machine *machine) {
+    int count = 0;
+    CUresult result = DRIVER(cuInit)(0);
+    if (result != CUDA_SUCCESS || DRIVER(cuDeviceGetCount)(&count) != CUDA_SUCCESS || count == 0) {
+        finding(COLOUR_BAD, "GPU",
+                "No CUDA program can run. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
+                "none found (cuInit returned %d)", result);
+        return false;
+    }
+    char name[128] = "";
+    int major = 0;
+    int minor = 0;
+    DRIVER(cuDeviceGetName)(name, sizeof name, 0);
+    DRIVER(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0);
+    DRIVER(cuDeviceGetAttribute)(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0);
+    machine->arch = major * 10 + minor;
+    finding(COLOUR_GOOD, "GPU", NULL, "%d visible; the first is %s (sm_%d)", count, name,
+            machine->arch);
+    return true;
+}
+
+static Machine check_driver(void) {
+    Machine machine = {.driver_version = CUDA_VERSION};
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!driver || !DRIVER(cuDriverGetVersion) ||
+        DRIVER(cuDriverGetVersion)(&machine.driver_version) != CUDA_SUCCESS) {
+        finding(COLOUR_BAD, "driver",
+                "The shim does nothing. Install NVIDIA's driver, or give the container a GPU.",
+                "no working libcuda.so.1");
+        return machine;
+    }
+    bool recent = machine.driver_version >= OLDEST_DRIVER;
+    finding(recent ? COLOUR_GOOD : COLOUR_BAD, "driver",
+            recent ? NULL : "The shim only forwards calls. It needs CUDA 12.4 (driver 550).",
+            "CUDA %d.%d", machine.driver_version / 1000, machine.driver_version % 1000 / 10);
+    machine.usable = check_devices(driver, &machine) && recent;
+    return machine;
+}
+
+/* Also loads PyTorch's CUDA runtime, since the searches below start beside it. */
+static void check_pytorch(void) {
+    static const char probe[] =
+        "exec \"$(command -v python || command -v python3)\" -c '"
+        "import torch\n"
+        "maps = [line.split(None, 5)[-1].strip() for line in open(\"/proc/self/maps\")]\n"
+        "runtime = [path for path in maps if \"/libcudart\" in path] + [\"\"]\n"
+        "print(torch.__version__, torch.version.cuda, runtime[0])' 2>/dev/null";
+    char version[64] = "";
+    char cuda[16] = "";
+    char runtime[PATH_MAX] = "";
+    fflush(stdout);
+    FILE *answer = popen(probe, "r");
+    int fields = answer ? fscanf(answer, "%63s %15s %4095[^\n]", version, cuda, runtime) : 0;
+    if (answer)
+        pclose(answer);
+    if (*runtime)
+        dlopen(runtime, RTLD_LAZY);
+
+    long minor = strncmp(version, "2.", 2) == 0 ? strtol(version + 2, NULL, 10) : -1;
+    if (fields < 2)
+        finding(COLOUR_WARNING, "PyTorch",
+                "Only PyTorch's kernels are fused; other programs get replay and reports.",
+                "not found by the python on PATH");
+    else if (strcmp(cuda, "None") == 0)
+        finding(COLOUR_WARNING, "PyTorch", "It launches nothing. Install a CUDA build.",
+                "%s, without CUDA", version);
+    else if (minor < OLDEST_TORCH_MINOR || minor > NEWEST_TORCH_MINOR)
+        finding(COLOUR_WARNING, "PyTorch", "Kernels that are not recognised replay unfused.",
+                "%s; the shim knows 2.%d to 2.%d", version, OLDEST_TORCH_MINOR, NEWEST_TORCH_MINOR);
+    else
+        finding(COLOUR_GOOD, "PyTorch", NULL, "%s, for CUDA %s", version, cuda);
+}
+
+static void check_nvrtc(const Machine *machine) {
+    NvrtcLibrary nvrtc;
+    if (nvrtc_search(machine->driver_version, machine->arch, dlsym, &nvrtc))
+        finding(COLOUR_GOOD, "NVRTC", NULL, "%d.%d, %s", nvrtc.major, nvrtc.minor, nvrtc.path);
+    else
+        finding(COLOUR_WARNING, "NVRTC",
+                machine->driver_version >= 13000
+                    ? "Replay works, but nothing is fused. Try: pip install nvidia-cuda-nvrtc"
+                    : "Replay works, but nothing is fused. Try: pip install nvidia-cuda-nvrtc-cu12",
+                "%s", nvrtc.problem);
+}
+
+static bool take_cupti(const char *path, void *unused) {
+    (void)unused;
+    void *cupti = dlopen(path, RTLD_LAZY);
+    Dl_info place;
+    if (!cupti || !dladdr(dlsym(cupti, "cuptiActivityEnable"), &place))
+        return false;
+    finding(COLOUR_GOOD, "CUPTI", NULL, "%s", place.dli_fname);
+    return true;
+}
+
+static void check_cupti(const Machine *machine) {
+    if (!libraries_search("libcupti", machine->driver_version / 1000, take_cupti, NULL))
+        finding(COLOUR_WARNING, "CUPTI",
+                "Only TGSHIM_PROFILE=1 needs it. Try: pip install nvidia-cuda-cupti", "not found");
+}
+
+/* A folder that is missing can be made if the nearest one above it can be written. */
+static bool can_write(const char *folder) {
+    char *path = text("%s", folder);
+    for (char *slash; access(path, F_OK) != 0 && (slash = strrchr(path, '/')) && slash > path;)
+        *slash = '\0';
+    bool writable = access(path, W_OK | X_OK) == 0;
+    free(path);
+    return writable;
+}
+
+static void check_cache(void) {
+    static const char cost[] =
+        "Every run compiles again. Set TGSHIM_CACHE_DIR to a private folder.";
+    char path[PATH_MAX];
+    if (!cache_folder_path(getenv("TGSHIM_CACHE_DIR"), path)) {
+        finding(COLOUR_WARNING, "cache", cost, "there is no home folder");
+        return;
+    }
+    const char *problem = NULL;
+    int folder = cache_folder_open(path, false, &problem);
+    if (folder >= 0)
+        close(folder);
+    else if (problem) {
+        finding(COLOUR_WARNING, "cache", cost, "%s %s", path, problem);
+        return;
+    }
+    if (can_write(path))
+        finding(COLOUR_GOOD, "cache", NULL, "%s%s", path, folder < 0 ? " (not made yet)" : "");
+    else
+        finding(COLOUR_WARNING, "cache", cost, "%s cannot be written", path);
+}
+
+int command_doctor(char **words) {
+    expect_nothing(words);
+    bool readable = check_library();
+    Machine machine = check_driver();
+    check_pytorch();
+    check_nvrtc(&machine);
+    check_cupti(&machine);
+    check_cache();
+    return readable && machine.usable ? STATUS_OK : STATUS_NO;
+}

@@ -1,0 +1,102 @@
+/* `tgshim run`. Without --stats the launcher becomes the command, and is gone. */
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "child.h"
+#include "commands.h"
+#include "preload.h"
+#include "terminal.h"
+
+/* Gives this run's records names of their own in the usual folder, so that they cannot be mixed up
+ * with those of a job that runs beside it. */
+static void name_records(void) {
+    const char *state = getenv("XDG_STATE_HOME");
+    const char *home = getenv("HOME");
+    char *folder = state && *state == '/' ? text("%s/tgshim", state)
+                                          : text("%s/.local/state/tgshim", home ? home : "");
+    char *name = text("%s/run-%ld-%d-%%h-%%p.jsonl", folder, (long)time(NULL), getpid());
+    setenv("TGSHIM_TRACE", name, 1);
+    free(name);
+    free(folder);
+}
+
+/* Turns a value of TGSHIM_TRACE into a glob pattern for the files that it can name. */
+static char *record_pattern(const char *setting) {
+    char *pattern = text("%*s", (int)(2 * strlen(setting) + sizeof "/*.jsonl"), "");
+    char *end = pattern;
+    for (const char *next = setting; *next; next++) {
+        if (next[0] == '%' && next[1] && strchr("phr", next[1])) {
+            *end++ = '*';
+            next++;
+            continue;
+        }
+        next += next[0] == '%' && next[1] == '%';
+        if (strchr("*?[\\", *next))
+            *end++ = '\\';
+        *end++ = *next;
+    }
+    struct stat status;
+    bool folder = end[-1] == '/' || (stat(setting, &status) == 0 && S_ISDIR(status.st_mode));
+    stpcpy(end, folder ? "/*.jsonl" : "");
+    return pattern;
+}
+
+static bool written_since(const char *path, struct timespec began) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    struct timespec written = status.st_mtim;
+    return written.tv_sec != began.tv_sec ? written.tv_sec > began.tv_sec
+                                          : written.tv_nsec >= began.tv_nsec;
+}
+
+static void print_stats(char *tool, const char *setting, struct timespec began) {
+    char *pattern = record_pattern(setting);
+    glob_t files = {.gl_offs = 2};
+    size_t count = 0;
+    if (glob(pattern, GLOB_DOOFFS, NULL, &files) == 0) {
+        char **paths = files.gl_pathv + files.gl_offs;
+        for (size_t index = 0; index < files.gl_pathc; index++)
+            if (written_since(paths[index], began))
+                paths[count++] = paths[index];
+        paths[count] = NULL;
+    }
+    free(pattern);
+    if (count == 0) {
+        fputs("tgshim: the command left no record: it did not use CUDA, or TGSHIM_MODE is off\n",
+              stderr);
+        return;
+    }
+    files.gl_pathv[0] = tool;
+    files.gl_pathv[1] = "--";
+    preload_remove();
+    child_run(files.gl_pathv, INHERIT, STDERR_FILENO);
+}
+
+int command_run(char **words) {
+    char *stats_tool = NULL;
+    for (const char *option; (option = next_option(&words));) {
+        if (strcmp(option, "--stats") != 0)
+            reject_option(option);
+        stats_tool = stats_tool ? stats_tool : stats_path();
+    }
+    if (!*words)
+        die(STATUS_USAGE, "run needs a command");
+    preload_add();
+    if (!stats_tool)
+        child_exec(words);
+
+    const char *setting = getenv("TGSHIM_TRACE");
+    if (!setting || !*setting)
+        name_records();
+    struct timespec began;
+    clock_gettime(CLOCK_REALTIME_COARSE, &began); /* the clock that stamps files */
+    Outcome outcome = child_run(words, INHERIT, INHERIT);
+    print_stats(stats_tool, getenv("TGSHIM_TRACE"), began);
+    child_exit_like(outcome);
+}
