@@ -1,0 +1,224 @@
+/* The driver's life in a process: settings, cuInit, the way into a call, fork and the report. */
+#include "../tgsim.h"
+#include "context.h"
+#include "queue.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+struct settings settings;
+struct counters counters;
+_Thread_local struct thread this_thread;
+pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static _Atomic enum { FRESH, INITIALISED, FORKED } state;
+
+/* TGSIM_FAIL=LIBRARY:N[+][:CALL,CALL...] */
+static struct {
+    char library[128], calls[1024];
+    unsigned long nth, seen;
+    bool onwards;
+} injection;
+
+void stop(const char *format, ...) {
+    char line[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "tgsim: %s\n", line);
+    abort();
+}
+
+void *resize(void *memory, size_t size) {
+    memory = realloc(memory, size ? size : 1);
+    if (!memory)
+        stop("out of host memory");
+    return memory;
+}
+
+void *allocate(size_t size) {
+    return memset(resize(NULL, size), 0, size);
+}
+
+uint64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t unique_id(void) {
+    static uint64_t last;
+    return ++last;
+}
+
+static uint64_t setting(const char *name, uint64_t fallback, uint64_t most) {
+    const char *text = getenv(name);
+    if (!text || !*text)
+        return fallback;
+    char *end;
+    uint64_t value = strtoull(text, &end, 10);
+    if (*end || value > most)
+        stop("%s must be a number from 0 to %" PRIu64, name, most);
+    return value;
+}
+
+int driver_version(void) {
+    return (int)setting("TGSIM_DRIVER_VERSION", 13000, 99999);
+}
+
+static void read_injection(void) {
+    const char *text = getenv("TGSIM_FAIL");
+    if (!text || !*text)
+        return;
+    size_t length = strcspn(text, ":");
+    char *rest = NULL;
+    if (text[length])
+        injection.nth = strtoul(text + length + 1, &rest, 10);
+    if (!injection.nth)
+        stop("TGSIM_FAIL must be LIBRARY:N[+][:CALL,CALL...]");
+    snprintf(injection.library, sizeof injection.library, "%.*s", (int)length, text);
+    injection.onwards = *rest == '+';
+    rest += injection.onwards;
+    if (*rest == ':')
+        snprintf(injection.calls, sizeof injection.calls, "%s", rest + 1);
+}
+
+static bool is_listed(const char *name, const char *prefixes) {
+    while (*prefixes) {
+        size_t length = strcspn(prefixes, ",");
+        if (strncmp(name, prefixes, length) == 0)
+            return true;
+        prefixes += length + (prefixes[length] == ',');
+    }
+    return false;
+}
+
+/* Runs outside the driver's lock, since dladdr takes the loader's. */
+static bool is_injectable(const char *name, void *caller) {
+    Dl_info origin;
+    return (!*injection.calls || is_listed(name, injection.calls)) && dladdr(caller, &origin) &&
+           strstr(basename(origin.dli_fname), injection.library);
+}
+
+static CUresult inject(const char *name) {
+    if (++injection.seen == injection.nth)
+        fprintf(stderr, "tgsim: injected a failure into %s\n", name);
+    REQUIRE(injection.onwards ? injection.seen < injection.nth : injection.seen != injection.nth,
+            OUT_OF_MEMORY);
+    return CUDA_SUCCESS;
+}
+
+struct call call_enter(enum needs needs, const char *name, void *caller) {
+    struct thread *thread = &this_thread;
+    thread->per_thread = thread->per_thread_next;
+    thread->per_thread_next = false;
+    if (state == FORKED || (state == FRESH && needs != NEEDS_NOTHING))
+        return (struct call){.status = CUDA_ERROR_NOT_INITIALIZED};
+    if (thread->in_callback)
+        return (struct call){.status = CUDA_ERROR_NOT_PERMITTED};
+    bool injectable = state == INITIALISED && injection.nth && is_injectable(name, caller);
+
+    pthread_mutex_lock(&driver_lock);
+    if (!thread->id)
+        thread->id = unique_id();
+    CUresult status = injectable ? inject(name) : CUDA_SUCCESS;
+    if (status == CUDA_SUCCESS && needs == NEEDS_CONTEXT)
+        status = context_check(context_current());
+    return (struct call){.status = status, .locked = true};
+}
+
+void call_leave(const struct call *call) {
+    if (call->locked)
+        pthread_mutex_unlock(&driver_lock);
+}
+
+static void note_fork(void) {
+    state = FORKED;
+}
+
+CUresult cuInit(unsigned flags) {
+    ENTER(NEEDS_NOTHING);
+    REQUIRE(flags == 0, INVALID_VALUE);
+    if (state == INITIALISED)
+        return CUDA_SUCCESS;
+    settings = (struct settings){
+        .execute = setting("TGSIM_EXECUTE", 1, 1),
+        .devices = (int)setting("TGSIM_DEVICES", 1, MAX_DEVICES),
+        .memory_bytes = setting("TGSIM_MEMORY_MB", 81559, 1 << 18) << 20,
+        .latency_ns = setting("TGSIM_LATENCY_US", 2000, UINT32_MAX) * 1000,
+        .seed = setting("TGSIM_SEED", 0, UINT64_MAX),
+    };
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    REQUIRE(settings.devices && (!visible || (*visible && *visible != '-')), NO_DEVICE);
+    read_injection();
+    pthread_atfork(NULL, NULL, note_fork);
+    state = INITIALISED;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+    REQUIRE(version, INVALID_VALUE);
+    *version = driver_version();
+    return CUDA_SUCCESS;
+}
+
+static const struct {
+    const char *name;
+    const uint64_t *value;
+} counter_table[] = {
+#define COUNTER_ROW(name) {#name, &counters.name},
+    COUNTERS(COUNTER_ROW)};
+
+uint64_t tgsim_counter(const char *name) {
+    for (size_t row = 0; row < COUNT_OF(counter_table); row++) {
+        if (strcmp(name, counter_table[row].name) != 0)
+            continue;
+        if (state == FORKED) /* the lock may have been copied while held */
+            return *counter_table[row].value;
+        pthread_mutex_lock(&driver_lock);
+        uint64_t value = *counter_table[row].value;
+        pthread_mutex_unlock(&driver_lock);
+        return value;
+    }
+    stop("there is no counter named %s", name);
+}
+
+static void write_report(const char *path, struct counters values) {
+    FILE *file = fopen(path, "we");
+    if (!file) {
+        fprintf(stderr, "tgsim: cannot write %s: %m\n", path);
+        return;
+    }
+    const char *separator = "{";
+#define PRINT_COUNTER(name)                                             \
+    fprintf(file, "%s\"" #name "\": %" PRIu64, separator, values.name); \
+    separator = ", ";
+    COUNTERS(PRINT_COUNTER)
+    fputs("}\n", file);
+    fclose(file);
+}
+
+void tgsim_write_report(const char *path) {
+    /* Not a plain lock: exit may have been called by a signal handler inside a driver call. */
+    struct timespec deadline = {.tv_sec = time(NULL) + 2};
+    bool locked = state != FORKED && pthread_mutex_timedlock(&driver_lock, &deadline) == 0;
+    if (locked)
+        queue_drain_patiently();
+    struct counters values = counters;
+    if (locked)
+        pthread_mutex_unlock(&driver_lock);
+    write_report(path, values);
+}
+
+__attribute__((destructor)) static void report_at_exit(void) {
+    const char *path = getenv("TGSIM_REPORT");
+    /* A process that never used the device leaves another's report alone. */
+    if (path && *path && (state == INITIALISED || (state == FRESH && access(path, F_OK) != 0)))
+        tgsim_write_report(path);
+}

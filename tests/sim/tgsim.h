@@ -1,0 +1,32 @@
+/* What the simulated libcuda.so.1 exports beyond the driver API, for tests and for the CUPTI
+ * stand-in. Look these up with dlsym: a real driver has none of them. */
+#ifndef TGSIM_H
+#define TGSIM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The current value of a counter of TGSIM_REPORT, by name. All but "bytes" advance as soon as the
+ * driver accepts the work, so they tell without a wait what has reached it. */
+uint64_t tgsim_counter(const char *name);
+/* Waits for the work that has been submitted, and writes what TGSIM_REPORT would hold now. */
+void tgsim_write_report(const char *path);
+
+/* One kernel, copy or memset that has just run. */
+struct tgsim_activity {
+    enum { TGSIM_KERNEL, TGSIM_COPY, TGSIM_MEMSET } kind;
+    uint64_t start, end; /* CLOCK_MONOTONIC, in nanoseconds */
+    uint32_t device, context, stream;
+    uint32_t correlation; /* numbers the call that submitted it */
+    uint32_t graph;       /* zero unless it ran from a graph */
+    const char *name;
+    const uint32_t *grid, *block;
+    uint32_t shared_bytes;
+    uint64_t bytes;
+    bool from_host, to_host;
+};
+
+/* Sets the one function that is told of each activity, or none. It runs under the driver's lock. */
+void tgsim_observe(void (*observer)(const struct tgsim_activity *));
+
+#endif
