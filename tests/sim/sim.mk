@@ -40,3 +40,45 @@ $(BUILD)/simrun $(BUILD)/simpython: $(BUILD)/%: tests/sim/%.sh
 	@mkdir -p $(@D)
 	sed 's|@TORCH_ENV@|$(TORCH_ENV)|' $< >$@
 	chmod +x $@
+
+# $(call sim_standin,LIBRARY,MAJOR,SOURCES) makes $(SIM)/cudaMAJOR/LIBRARY.so.MAJOR. Any function
+# listed in $(SIM_GENERATED)/LIBRARY.names that the sources lack stops the process. Stand-ins are
+# preloaded into every child process too, so they are never built with a sanitizer.
+SIM_STANDIN = $(BUILD)/obj/standin
+sim_plain = $(filter-out -fsanitize% -fno-sanitize%,$(1))
+define sim_standin
+sim-core: $(SIM)/cuda$(2)/$(1).so.$(2)
+$(SIM)/cuda$(2)/$(1).so.$(2): $(patsubst %.c,$(SIM_STANDIN)/%.o,$(3)) $(SIM_STANDIN)/$(1).lacking.o
+	@mkdir -p $$(@D)
+	@echo '$$(@F) { global: cu*; __cuda*; local: *; };' >$(SIM_GENERATED)/$$(@F).map
+	$$(call sim_plain,$$(LINK)) $$(SIM_SHARED) -Wl,--version-script=$(SIM_GENERATED)/$$(@F).map \
+		-o $$@ $$^ -ldl
+endef
+
+$(SIM_STANDIN)/%.o: %.c | $(SIM_GENERATED)/driver_entries.inc $(SIM_GENERATED)/runtime_errors.inc
+	@mkdir -p $(@D)
+	$(call sim_plain,$(COMPILE)) -I$(SIM_GENERATED) -I$(BUILD)/ptx -fno-semantic-interposition -c -o $@ $<
+
+$(SIM_STANDIN)/%.lacking.o: tests/sim/lacking.c $(SIM_GENERATED)/%.names
+	@mkdir -p $(@D)
+	$(call sim_plain,$(COMPILE)) -O0 -g0 -I$(SIM_GENERATED) -DNAMES='"$*.names"' -c -o $@ $<
+
+.PRECIOUS: $(SIM_GENERATED)/%.names
+
+$(SIM_GENERATED)/libcudart.names: $(CUDA_INCLUDE)/cuda_runtime_api.h
+	@mkdir -p $(@D)
+	sed -nE -e 's/.*CUDARTAPI (cuda\w+)\(.*/NAME(\1)/p' \
+		-e 's/.*__CUDART_API_PT(SZ|DS)\((cuda\w+)\).*/NAME(\2_pt\L\1)/p' $< | sort -u >$@
+
+$(SIM_GENERATED)/runtime_errors.inc: $(CUDA_INCLUDE)/driver_types.h
+	@mkdir -p $(@D)
+	sed -nE 's/^ +(cudaSuccess|cudaError\w+) += .*/ERROR(\1)/p' $< >$@
+
+SIM_RUNTIME := $(filter-out %/cuda12.c %/cuda13.c,$(wildcard tests/sim/runtime/*.c))
+$(foreach major,12 13,\
+	$(eval $(call sim_standin,libcudart,$(major),$(SIM_RUNTIME) tests/sim/runtime/cuda$(major).c)))
+
+# Programs that are not Python find CUDA 13's runtime by the search path.
+sim-core: $(SIM)/libcudart.so.13
+$(SIM)/%.so.13: $(SIM)/cuda13/%.so.13
+	ln -sf cuda13/$(@F) $@
