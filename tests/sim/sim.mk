@@ -82,3 +82,5 @@ $(foreach major,12 13,\
 sim-core: $(SIM)/libcudart.so.13
 $(SIM)/%.so.13: $(SIM)/cuda13/%.so.13
 	ln -sf cuda13/$(@F) $@
+
+-include tests/sim/cublas/cublas.mk

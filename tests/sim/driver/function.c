@@ -9,7 +9,7 @@ void attributes_initialise(int *attributes, const struct ptx_kernel_info *info) 
     attributes[ATTRIBUTE(MAX_THREADS_PER_BLOCK)] = (int)info->max_threads;
     attributes[ATTRIBUTE(SHARED_SIZE_BYTES)] = (int)info->shared_bytes;
     attributes[ATTRIBUTE(NUM_REGS)] = 32;
-    attributes[ATTRIBUTE(PTX_VERSION)] = 90;
+    attributes[ATTRIBUTE(PTX_VERSION)] = (int)info->arch;
     attributes[ATTRIBUTE(BINARY_VERSION)] = 90;
     attributes[ATTRIBUTE(MAX_DYNAMIC_SHARED_SIZE_BYTES)] =
         info->shared_bytes < H100_BLOCK_SHARED ? H100_BLOCK_SHARED - (int)info->shared_bytes : 0;

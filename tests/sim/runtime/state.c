@@ -150,7 +150,7 @@ cudaError_t cudaDriverGetVersion(int *version) {
 }
 
 const char *cudaGetErrorName(cudaError_t error) {
-    switch (error) {
+    switch ((int)error) {
 #define ERROR(code) \
     case code:      \
         return #code;
