@@ -20,6 +20,7 @@ typedef struct Kernel {
     CUcontext context;
     const char *name; /* mangled */
     Reason refusal;   /* why it is never held, or REASON_NONE */
+    uint64_t origin;  /* the build of its code, as origin.h gives it; 0 is unknown */
     uint32_t settings;
     uint32_t arguments_size;
     uint32_t parameter_count;

@@ -55,6 +55,7 @@
     X(cuModuleUnload)                 \
     X(cuPointerGetAttribute)          \
     X(cuStreamCreate)                 \
+    X(cuStreamCreateWithPriority)     \
     X(cuStreamDestroy)                \
     X(cuStreamGetCtx)                 \
     X(cuStreamIsCapturing)            \

@@ -51,7 +51,8 @@ FusedKernel *store_order(const Order *order);
 
 /* REASON_NONE: certified and loaded. REASON_PENDING: not yet, or TGSHIM_VERIFY is checking it.
  * REASON_SPILLS: it needs local memory, so split the group. REASON_INGREDIENT: a formula was
- * refused, so group again without it. Any other reason is final. Ask on every pass: it is a load. */
+ * refused, so group again without it. Any other reason is final. Ask on every pass: it is a load.
+ */
 Reason fused_kernel_state(const FusedKernel *kernel);
 
 /* For a token, once the state has been REASON_NONE. */

@@ -8,7 +8,7 @@
 #ifndef TGSHIM_POINTWISE_TRIAL_H
 #define TGSHIM_POINTWISE_TRIAL_H
 
-#include "pointwise/pointwise.h"
+#include "pointwise/marks.h"
 
 typedef struct Trial Trial;
 
@@ -30,5 +30,48 @@ void trial_original(Trial *trial, uint32_t ingredient, const Item *item, bool ke
 
 /* The rival's next launch. The op is copied. */
 void trial_rival(Trial *trial, const Op *op);
+
+/* For the certifier, on the helper thread, with the device entered: */
+
+struct Device;
+
+/* How inputs are filled. */
+typedef enum {
+    FILL_MIXED,
+    FILL_ORDINARY,
+    FILL_CROSSED,  /* combinations of the operands' edge values, and then mixed */
+    FILL_COUNTING, /* 0, 1, 2... as bits, so that 65536 elements hold every 16-bit pattern */
+} Fill;
+
+/* `models` holds a launch of each ingredient's original kernel. NULL if there is no memory. */
+Trial *trial_create(struct Device *device, const Op *const *models, uint32_t model_count);
+void trial_destroy(Trial *trial);
+
+/* Forgets the round before. With `live_scalars`, trial_scalar() changes nothing. */
+void trial_begin(Trial *trial, uint32_t round, bool live_scalars);
+
+/* As trial_original(), but if the original kernel cannot do the item, it is only left out. */
+bool trial_offer(Trial *trial, uint32_t ingredient, const Item *item, bool kept, Fill fill);
+
+/* Only a round's first failure counts. Returns that one. */
+Reason trial_fail(Trial *trial, Reason reason, const char *detail);
+
+/* The first runs the originals. The second runs the rival's launches, forgets them, and compares,
+ * so several rivals can follow one original. Each returns REASON_NONE, or
+ *   REASON_NOT_CERTIFIED for a differing bit;
+ *   REASON_UNSEEN_MODE if an original kernel cannot do its item;
+ *   REASON_PENDING if the process is exiting;
+ *   REASON_NO_MEMORY or REASON_UNTESTED if the trial could not run. */
+Reason trial_run_originals(Trial *trial);
+Reason trial_run_rival(Trial *trial);
+
+/* To end with, after every round agreed: REASON_UNTESTED if the originals never changed a byte. */
+Reason trial_conclude(Trial *trial);
+
+/* The last failure, in words. */
+const char *trial_detail(const Trial *trial);
+
+/* The time from each first launch until its results were read, over all rounds. */
+uint64_t trial_device_ns(const Trial *trial);
 
 #endif

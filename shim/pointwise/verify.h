@@ -31,4 +31,21 @@ typedef enum {
 VerifyStart verify_start(FusedKernel *kernel, Item *items, const bool *kept, uint32_t count,
                          Check *check);
 
+/* For the helper inside its gate, or whoever has suspended it: */
+
+/* Judges the checks that have run. Returns when the oldest of the others began, or 0 if none. */
+uint64_t verify_collect(void);
+
+/* Sets memory aside for checks in this context, if it has none. */
+void verify_prepare(CUcontext context);
+
+/* Takes memory again where it was given back, if a check has asked for it since. */
+void verify_restock(void);
+
+/* Frees the memory that no check is using, and says whether there was any. */
+bool verify_release_memory(void);
+
+/* The context is about to be destroyed. */
+void verify_forget(CUcontext context);
+
 #endif

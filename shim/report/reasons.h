@@ -43,6 +43,7 @@
     X(NOT_FASTER, "not_faster", "measured no faster with the shim", "") \
     X(OLD_DRIVER, "old_driver", "the driver is older than CUDA 12.4", "") \
     X(PRIVATE_CLIENT, "private_client", "OptiX, a video codec or TensorRT is in use", "") \
+    X(NO_CACHE, "no_cache", "the disk cache cannot be used, so every run compiles", "set TGSHIM_CACHE_DIR to a folder that only you can write") \
     X(NO_THREAD, "no_thread", "the watchdog thread could not start", "") \
     /* Not fused. */ \
     X(OPAQUE, "opaque", "not a pointwise kernel in the catalogue", "") \
@@ -55,6 +56,7 @@
     X(COMPILE_FAILED, "compile_failed", "the fused kernel did not compile or load", "") \
     X(SPILLS, "spills", "the fused kernel would run out of registers", "") \
     X(INGREDIENT, "ingredient", "certification refused one of the group's ops", "") \
+    X(UNTESTED, "untested", "certification could not run on the device", "") \
     X(NOT_CERTIFIED, "not_certified", "certification found a differing bit", "") \
     X(VERIFY_MISMATCH, "verify_mismatch", "TGSHIM_VERIFY found a differing bit", "")
 /* clang-format on */

@@ -1,0 +1,193 @@
+#include "pointwise/compiler.h"
+
+#include "driver/real.h"
+#include "pointwise/nvrtc_search.h"
+#include "pointwise/origin.h"
+#include "pointwise/pointwise.h"
+#include "pointwise/worker.h"
+#include "process.h"
+#include "report/events.h"
+
+#include <inttypes.h>
+#include <nvrtc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NVRTC_FUNCTIONS(X)    \
+    X(nvrtcCreateProgram)     \
+    X(nvrtcCompileProgram)    \
+    X(nvrtcGetProgramLogSize) \
+    X(nvrtcGetProgramLog)     \
+    X(nvrtcGetCUBINSize)      \
+    X(nvrtcGetCUBIN)          \
+    X(nvrtcDestroyProgram)
+
+/* sinf and its kin keep a few words on the stack for huge arguments. That is no spill. */
+enum { MAX_STACK_BYTES = 256, MAX_EXIT_HANDLERS = 64 };
+
+static struct {
+    bool searched;
+    int version; /* 1209 */
+    char identity[64];
+    unsigned exit_handlers;
+#define X(name) __typeof__(name) *name;
+    NVRTC_FUNCTIONS(X)
+#undef X
+} nvrtc;
+
+/* Exit destroys NVRTC's static objects, which crashes a compile that is under way. NVRTC registers
+ * their destructors as it runs, and exit handlers run newest first, so ours is registered anew
+ * after each compile. That leaves the first compile bare. But exit() runs its own thread's
+ * thread-local destructors before any handler, so the main thread gets one of those too. */
+static void stop_before_destructors(void) {
+    if (!process_forked)
+        worker_stop();
+}
+
+static void stop_at_main_exit(void *unused) {
+    (void)unused;
+    stop_before_destructors();
+}
+
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *library_symbol);
+
+__attribute__((constructor)) static void watch_main_exit(void) {
+    if (syscall(SYS_gettid) == getpid())
+        __cxa_thread_atexit_impl(stop_at_main_exit, NULL, &nvrtc);
+}
+
+/* A child forked in the middle of NVRTC would inherit its locks and the loader's, held by nobody,
+ * and hang in exit(). The wait is bounded, because fork holds locks that NVRTC may want. */
+static pthread_mutex_t in_nvrtc = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool fork_holds_nvrtc;
+
+static void before_fork(void) {
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += WORKER_PATIENCE_S;
+    fork_holds_nvrtc = !process_forked && pthread_mutex_timedlock(&in_nvrtc, &limit) == 0;
+}
+
+static void after_fork(void) {
+    if (fork_holds_nvrtc)
+        pthread_mutex_unlock(&in_nvrtc);
+}
+
+static void leave_nvrtc(void) {
+    if (nvrtc.exit_handlers < MAX_EXIT_HANDLERS && atexit(stop_before_destructors) == 0)
+        nvrtc.exit_handlers++;
+    pthread_mutex_unlock(&in_nvrtc);
+}
+
+static const char *load(int driver_version, int arch, NvrtcLibrary *library) {
+    if (!nvrtc_search(driver_version, arch, real_dlsym, library))
+        return library->problem;
+#define X(name)                                             \
+    if (!(nvrtc.name = real_dlsym(library->handle, #name))) \
+        return "NVRTC lacks " #name;
+    NVRTC_FUNCTIONS(X)
+#undef X
+    nvrtc.version = library->major * 100 + library->minor;
+    snprintf(nvrtc.identity, sizeof nvrtc.identity, "%d.%d %016" PRIx64, library->major,
+             library->minor, origin_of_address(nvrtc.nvrtcCompileProgram));
+    return NULL;
+}
+
+const char *compiler_open(int driver_version, int arch) {
+    if (!nvrtc.searched) {
+        nvrtc.searched = true;
+        pthread_atfork(before_fork, after_fork, after_fork);
+        NvrtcLibrary library;
+        pthread_mutex_lock(&in_nvrtc);
+        const char *problem = load(driver_version, arch, &library);
+        leave_nvrtc();
+        if (problem)
+            report_aside(REASON_NO_NVRTC, problem);
+    }
+    return nvrtc.version ? nvrtc.identity : NULL;
+}
+
+static nvrtcResult compile(nvrtcProgram program, int arch) {
+    char target[32];
+    snprintf(target, sizeof target, "-arch=sm_%d", arch);
+    const char *flags[8] = {target, "-std=c++17", "--fmad=false", "-lineinfo",
+                            "--ptxas-options=-v"};
+    int count = 5;
+    if (nvrtc.version >= 1204) /* leaves out textures and the device runtime, for speed */
+        flags[count++] = "-minimal";
+    if (nvrtc.version >= 1209) /* NVRTC's own cache would call the driver, outside the gate */
+        flags[count++] = "-no-cache";
+    return nvrtc.nvrtcCompileProgram(program, count, flags);
+}
+
+static char *read_log(nvrtcProgram program) {
+    size_t size;
+    char *log = nvrtc.nvrtcGetProgramLogSize(program, &size) ? NULL : calloc(size + 1, 1);
+    if (log && nvrtc.nvrtcGetProgramLog(program, log) == NVRTC_SUCCESS)
+        return log;
+    free(log);
+    return NULL;
+}
+
+/* The largest number in the log that `unit` follows. */
+static unsigned long most(const char *log, const char *unit) {
+    unsigned long largest = 0;
+    for (const char *at = strstr(log, unit); at; at = strstr(at + 1, unit)) {
+        const char *number = at;
+        while (number > log && number[-1] >= '0' && number[-1] <= '9')
+            number--;
+        largest = MAX(largest, strtoul(number, NULL, 10));
+    }
+    return largest;
+}
+
+static void quote_first_error(const char *log, Compiled *compiled) {
+    const char *line = strstr(log, "error");
+    line = line ? line : log;
+    snprintf(compiled->problem, sizeof compiled->problem, "%.*s", (int)strcspn(line, "\n"), line);
+}
+
+static Reason read_cubin(nvrtcProgram program, Compiled *compiled) {
+    if (nvrtc.nvrtcGetCUBINSize(program, &compiled->size) || !compiled->size)
+        return REASON_COMPILE_FAILED;
+    compiled->cubin = malloc(compiled->size);
+    if (!compiled->cubin)
+        return REASON_NO_MEMORY;
+    return nvrtc.nvrtcGetCUBIN(program, compiled->cubin) ? REASON_COMPILE_FAILED : REASON_NONE;
+}
+
+static Reason build(const char *text, int arch, Compiled *compiled) {
+    nvrtcProgram program;
+    if (nvrtc.nvrtcCreateProgram(&program, text, "tgshim.cu", 0, NULL, NULL))
+        return REASON_COMPILE_FAILED;
+    nvrtcResult result = compile(program, arch);
+    char *log = read_log(program);
+    Reason outcome = REASON_COMPILE_FAILED;
+    if (log && result == NVRTC_SUCCESS) {
+        compiled->spills =
+            most(log, " bytes spill stores") || most(log, " bytes stack frame") > MAX_STACK_BYTES;
+        outcome = read_cubin(program, compiled);
+    } else if (log) {
+        quote_first_error(log, compiled);
+    }
+    free(log);
+    nvrtc.nvrtcDestroyProgram(&program);
+    return outcome;
+}
+
+Reason compiler_run(const char *source, int arch, Compiled *compiled) {
+    *compiled = (Compiled){.problem = "NVRTC failed"};
+    char *text;
+    if (asprintf(&text, "%s\n%s", pointwise_prelude, source) < 0)
+        return REASON_NO_MEMORY;
+    uint64_t began = now_ns();
+    pthread_mutex_lock(&in_nvrtc);
+    Reason outcome = build(text, arch, compiled);
+    leave_nvrtc();
+    compiled->took_ns = now_ns() - began;
+    free(text);
+    return outcome;
+}

@@ -1,0 +1,57 @@
+/* The helper thread, and the gate that keeps it away from the device when it must be.
+ *
+ * Inside the gate the helper may call the driver and touch the store's entries. It steps out for
+ * everything slow that needs neither: NVRTC and files. So whoever suspends it waits for a few small
+ * kernels at most. Nobody waits for ever: the helper's work can be queued behind a kernel that
+ * waits for the very thread that would wait here. */
+#ifndef TGSHIM_POINTWISE_WORKER_H
+#define TGSHIM_POINTWISE_WORKER_H
+
+#include "base.h"
+
+enum { WORKER_PATIENCE_S = 10 };
+
+typedef enum {
+    WORK_DONE,
+    WORK_MORE,    /* call again at once */
+    WORK_WAITING, /* call again soon: the device is not ready */
+    WORK_OVERDUE, /* call again now and then, but let nobody wait for it */
+} WorkLeft;
+
+/* One step of the helper's work. It starts and ends inside the gate. */
+typedef WorkLeft WorkStep(void);
+
+/* Has the helper call `step` until all is done, starting it if need be. False if it cannot start.
+ */
+bool worker_wake(WorkStep *step);
+
+/* Waits until it has done all that it was woken for. False if it is suspended or stuck. */
+bool worker_await(void);
+
+/* Closes the gate, and waits for the helper to step out. They nest. */
+void worker_suspend(void);
+void worker_resume(void);
+
+/* While it is suspended: whether it is out. With `insist`, waits until it is. */
+bool worker_is_out(bool insist);
+
+/* While it is out: what it was working on is gone. */
+void worker_interrupt(void);
+
+/* Ends it for good. True if it has ended, or never began. Safe in a signal handler's exit(). */
+bool worker_stop(void);
+
+/* Whether something that began then has had all the patience there is. */
+bool worker_is_overdue(uint64_t since_ns);
+
+/* On the helper: */
+
+void worker_step_out(void);
+
+/* False after an interruption or a stop: free what is yours alone, and return from the step. */
+bool worker_step_in(void);
+
+/* Tells those who wait that it is not stuck. False if it should wind up. */
+bool worker_carry_on(void);
+
+#endif
