@@ -1,15 +1,76 @@
+/* A pass over a run takes one of three ways. Nothing that matters differs, and the last answer
+ * stands; only scalars differ, and they are written into it; or the run is planned again, which
+ * finds its kernels by their wiring. */
 #include "fuse.h"
 
+#include "driver/memory.h"
+#include "options.h"
+#include "pointwise/describe.h"
+#include "pointwise/memo.h"
+
+/* A run whose addresses never rest would pay for guards that never pass, so after a few misses in a
+ * row they are taken only now and then. */
+enum { RESTLESS_AFTER = 4, RESTLESS_RETRY = 16 };
+
+struct FuseMemo {
+    Guards guards;
+    Plan plan;
+    const Op *ops; /* the run's, when the plan last pointed at them */
+    uint32_t misses;
+    uint32_t replays; /* since TGSHIM_VERIFY's last check */
+    uint64_t told;
+};
+
+static Ir scratch;
+
 bool fuse_candidate(const Token *token) {
-    (void)token;
-    return false;
+    return options.mode != MODE_REPLAY && !token->attributes.present && pointwise_recognises(token);
 }
 
-bool fuse_run(FuseMemo **memo, const Run *run, Fused *result) {
-    (void)memo, (void)run, (void)result;
-    return false;
+static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run) {
+    Plan *plan = &memo->plan;
+    uint64_t generation = memory_generation();
+    memo->guards.valid = false;
+    if (!plan_run(plan, &scratch, run)) {
+        plan->result = (Fused){0};
+        return;
+    }
+    memo->ops = run->ops;
+    describe_run(&scratch, &memo->told);
+    memo->misses++;
+    if (!plan->provisional && (memo->misses <= RESTLESS_AFTER || memo->misses % RESTLESS_RETRY == 0))
+        guards_take(&memo->guards, &scratch, generation);
+}
+
+bool fuse_run(FuseMemo **slot, const Run *run, Fused *result) {
+    if (UNLIKELY(!*slot) && !(*slot = calloc(1, sizeof **slot))) {
+        *result = (Fused){0};
+        return false;
+    }
+    FuseMemo *memo = *slot;
+    Plan *plan = &memo->plan;
+    if (UNLIKELY(options.verify) && plan->watches.count && ++memo->replays >= options.verify) {
+        memo->replays = 0;
+        plan->check_due = true;
+    }
+
+    if (run->count == 1 && memo->told) {
+        /* One op never fuses, and has been reported. */
+    } else if (LIKELY(!plan->check_due && guards_pass(&memo->guards, plan, &scratch, run))) {
+        memo->misses = 0;
+        if (UNLIKELY(memo->ops != run->ops))
+            plan_point(plan, memo->ops = run->ops);
+    } else {
+        plan_again(memo, run);
+    }
+    *result = plan->result;
+    return result->fused_kernels || result->direct;
 }
 
 void fuse_memo_free(FuseMemo *memo) {
-    (void)memo;
+    if (!memo)
+        return;
+    guards_free(&memo->guards);
+    plan_free(&memo->plan);
+    free(memo);
 }

@@ -24,8 +24,8 @@ typedef struct {
     uint32_t count;
     uint32_t fused_ops, fused_kernels; /* so many of the run's ops became so many kernels */
     uint64_t bytes_before, bytes_after;
-    bool settled;   /* nothing is waiting for the compiler or for certification */
-    bool unchanged; /* the same ops, byte for byte, as this memo's last answer */
+    bool settled; /* nothing is waiting for the compiler or for certification */
+    bool direct;  /* a TGSHIM_VERIFY check: submit these ops once, and build no graph of them */
 } Fused;
 
 /* What the stage remembers about one run, so that the next pass only checks guards. */
@@ -37,7 +37,8 @@ typedef struct FuseMemo FuseMemo;
 bool fuse_candidate(const Token *token);
 
 /* *memo starts as NULL. The run's tokens are the same on every call with one memo. False means
- * that the run goes as it came. With TGSHIM_MODE=observe it only reports what it would fuse. */
+ * that the run goes as it came; the result's bytes and `settled` are still set.
+ * With TGSHIM_MODE=observe it only reports what it would fuse. */
 bool fuse_run(FuseMemo **memo, const Run *run, Fused *result);
 void fuse_memo_free(FuseMemo *memo);
 
