@@ -12,23 +12,20 @@
 #define MAXIMUM "x != x ? x : y != y ? y : T(max(x, y))"
 #define MINIMUM "x != x ? x : y != y ? y : T(min(x, y))"
 
-/* From 2.11, a factor of one is a case of its own. */
-#define ADDCMUL(z)                                                                     \
-    {                                                                                  \
-        "fused(alpha, wrap(y) * wrap(" z "), x)",                                      \
-            "alpha == 1 ? fused(y, " z ", x) : fused(alpha, wrap(y) * wrap(" z "), x)" \
-    }
-#define ADDCDIV \
-    { "fused(alpha, y / z, x)", "alpha == 1 ? x + y / z : fused(alpha, y / z, x)" }
-
-#define LERP(weight)                                           \
-    {                                                          \
-        "fabs(" weight ") < M(0.5) ? fused(" weight            \
-        ", y - x, x) : maybe_fma(-(y - x), 1 - " weight ", y)" \
-    }
+/* CUDA's logarithm and power in double precision contain FMAs that --fmad=false undoes. Their last
+ * bit then differs too seldom for certification to see, so whatever uses them leaves out f64. */
+enum { NARROW_FLOATS = FLOATS & ~(1 << TYPE_F64), NARROW_NUMBERS = INTEGERS | NARROW_FLOATS };
 
 /* clang-format off */
-#define UNARY(label, function, branch, body) {label, IN(function, branch), FLOATS, "T(T)", "", {body}}
+
+/* From 2.11, a factor of one is a case of its own. */
+#define ADDCMUL {"fused(alpha, wrap(y) * wrap(z), x)", "alpha == 1 ? fused(y, z, x) : fused(alpha, wrap(y) * wrap(z), x)"}
+#define ADDCDIV {"fused(alpha, y / z, x)", "alpha == 1 ? x + y / z : fused(alpha, y / z, x)"}
+
+#define LERP(weight) \
+    {"fabs(" weight ") < M(0.5) ? fused(" weight ", y - x, x) : maybe_fma(-(y - x), 1 - " weight ", y)"}
+
+#define UNARY(label, function, branch, types, body) {label, IN(function, branch), types, "T(T)", "", {body}}
 
 const Row elementwise_rows[] = {
     /* Copies and selection. */
@@ -55,9 +52,11 @@ const Row elementwise_rows[] = {
     {"neg", IN(neg_kernel_cuda, 2), NUMBERS, "T(T)", "", {"-wrap(x)"}},
     {"abs", "AbsFunctor<T>", ANY, "T(T)", "", {"magnitude(x)"}},
     {"sign", IN(sign_kernel_cuda, 1), NUMBERS, "T(T)", "", {"(x > 0) - (x < 0)"}},
-    {"addcmul", IN(addcmul_cuda_kernel, 2), NUMBERS, "T(T,T,T)", "M alpha", ADDCMUL("z")},
-    {"addcmul", IN(addcmul_cuda_scalar_tensor2_kernel, 2), FLOATS, "T(T,T)", "M alpha, M z", ADDCMUL("z")},
+    {"addcmul", IN(addcmul_cuda_kernel, 2), NUMBERS, "T(T,T,T)", "M alpha", ADDCMUL},
+    {"addcmul", IN(addcmul_cuda_scalar_tensor2_kernel, 2), FLOATS, "T(T,T)", "M alpha, M z", ADDCMUL},
     {"addcdiv", IN(addcdiv_cuda_kernel, 2), FLOATS, "T(T,T,T)", "M alpha", ADDCDIV},
+    {"addr", IN(addr_kernel_cuda, 1), WIDE_FLOATS, "T(T,T,T)", "T alpha", {"alpha * y * z"}},
+    {"addr", "addr_kernel_cuda#1#?#2", WIDE_FLOATS, "T(T,T,T)", "T beta, T alpha", {"fused(beta, x, alpha * y * z)"}},
     {"lerp", IN(lerp_scalar_kernel, 2), FLOATS, "T(T,T)", "M weight", LERP("weight")},
     {"lerp", IN(lerp_tensor_kernel, 2), FLOATS, "T(T,T,T)", "", LERP("z")},
 
@@ -66,19 +65,21 @@ const Row elementwise_rows[] = {
     {"cube", "pow_tensor_scalar_kernel_impl<T,T>#2", NUMBERS, "T(T)", "[=]",
      {"wrap(T(wrap(x) * wrap(x))) * wrap(x)"}},
     {"inverse_square", "pow_tensor_scalar_kernel_impl<T,T>#3", FLOATS, "T(T)", "[=]", {"1 / M(T(x * x))"}},
-    {"pow", "pow_tensor_scalar_kernel_impl<T,T>#4", NUMBERS, "T(T)", "T exponent", {"power(x, exponent)"}},
-    {"pow", "pow_scalar_tensor_impl<T>#1", NUMBERS, "T(T)", "T base", {"power(base, x)"}},
-    {"pow", IN(pow_tensor_tensor_kernel, 1), NUMBERS, "T(T,T)", "[=]", {"power(x, y)"}},
-    UNARY("sqrt", sqrt_kernel_cuda, 2, "sqrt(x)"),
-    UNARY("rsqrt", rsqrt_kernel_cuda, 2, "rsqrt(x)"),
-    UNARY("reciprocal", reciprocal_kernel_cuda, 1, "1 / M(x)"),
+    {"pow", "pow_tensor_scalar_kernel_impl<T,T>#4", NARROW_NUMBERS, "T(T)", "T exponent", {"power(x, exponent)"}},
+    {"pow", "pow_scalar_tensor_impl<T>#1", NARROW_NUMBERS, "T(T)", "T base", {"power(base, x)"}},
+    {"pow", IN(pow_tensor_tensor_kernel, 1), NARROW_NUMBERS, "T(T,T)", "[=]", {"power(x, y)"}},
+    UNARY("sqrt", sqrt_kernel_cuda, 2, FLOATS, "sqrt(x)"),
+    UNARY("rsqrt", rsqrt_kernel_cuda, 2, FLOATS, "rsqrt(x)"),
+    UNARY("reciprocal", reciprocal_kernel_cuda, 1, FLOATS, "T(1) / x"),
 
     /* Rounding and remainders. */
-    UNARY("floor", floor_kernel_cuda, 1, "floor(x)"),
-    UNARY("ceil", ceil_kernel_cuda, 1, "ceil(x)"),
-    UNARY("round", round_kernel_cuda, 1, "rint(x)"),
-    UNARY("trunc", trunc_kernel_cuda, 1, "trunc(x)"),
-    UNARY("frac", frac_kernel_cuda, 1, "x - trunc(x)"),
+    UNARY("floor", floor_kernel_cuda, 1, FLOATS, "floor(x)"),
+    UNARY("ceil", ceil_kernel_cuda, 1, FLOATS, "ceil(x)"),
+    UNARY("round", round_kernel_cuda, 1, FLOATS, "rint(x)"),
+    UNARY("trunc", trunc_kernel_cuda, 1, FLOATS, "trunc(x)"),
+    UNARY("frac", frac_kernel_cuda, 1, FLOATS, "x - trunc(x)"),
+    {"round", IN(round_decimals_kernel_cuda, 1), FLOATS, "T(T)", "T scale, bool before_point",
+     {"before_point ? rint(T(x / scale)) * scale : rint(T(x * scale)) / scale"}},
     {"div_trunc", IN(div_trunc_kernel_cuda, 1), INTEGERS, "T(T,T)", "", {"quotient(x, y)"}},
     {"div_trunc", IN(div_trunc_kernel_cuda, 2), FLOATS, "T(T)", "M inverse", {"trunc(x * inverse)"}},
     {"div_trunc", IN(div_trunc_kernel_cuda, 3), FLOATS, "T(T,T)", "", {"trunc(T(x / y))"}},
@@ -89,30 +90,33 @@ const Row elementwise_rows[] = {
      {"T rest = T(residue(x, y)); rest != 0 && (y < 0) != (rest < 0) ? T(wrap(rest) + wrap(y)) : rest"}},
 
     /* Transcendental functions. */
-    UNARY("exp", exp_kernel_cuda, 2, "exp(x)"),
-    UNARY("expm1", expm1_kernel_cuda, 1, "expm1(x)"),
-    UNARY("log", log_kernel_cuda, 2, "log(x)"),
-    UNARY("log2", log2_kernel_cuda, 2, "log2(x)"),
-    UNARY("log10", log10_kernel_cuda, 2, "log10(x)"),
-    UNARY("log1p", log1p_kernel_cuda, 1, "log1p(x)"),
-    UNARY("erf", erf_kernel_cuda, 1, "erf(x)"),
-    UNARY("sin", sin_kernel_cuda, 2, "sin(x)"),
-    UNARY("cos", cos_kernel_cuda, 2, "cos(x)"),
-    UNARY("tan", tan_kernel_cuda, 2, "tan(x)"),
-    UNARY("asin", asin_kernel_cuda, 2, "asin(x)"),
-    UNARY("acos", acos_kernel_cuda, 2, "acos(x)"),
-    UNARY("atan", atan_kernel_cuda, 2, "atan(x)"),
-    UNARY("sinh", sinh_kernel_cuda, 2, "sinh(x)"),
-    UNARY("cosh", cosh_kernel_cuda, 2, "cosh(x)"),
-    UNARY("tanh", tanh_kernel_cuda, 2, "tanh(x)"),
-    UNARY("asinh", asinh_kernel_cuda, 2, "asinh(x)"),
-    UNARY("acosh", acosh_kernel_cuda, 2, "acosh(x)"),
-    UNARY("atanh", atanh_kernel_cuda, 2, "atanh(x)"),
-    UNARY("logit", logit_kernel_cuda, 1, "log(x / (1 - x))"),
+    UNARY("exp", exp_kernel_cuda, 2, FLOATS, "exp(x)"),
+    UNARY("expm1", expm1_kernel_cuda, 1, FLOATS, "expm1(x)"),
+    UNARY("log", log_kernel_cuda, 2, NARROW_FLOATS, "log(x)"),
+    UNARY("log2", log2_kernel_cuda, 2, NARROW_FLOATS, "log2(x)"),
+    UNARY("log10", log10_kernel_cuda, 2, NARROW_FLOATS, "log10(x)"),
+    UNARY("log1p", log1p_kernel_cuda, 1, NARROW_FLOATS, "log1p(x)"),
+    UNARY("erf", erf_kernel_cuda, 1, FLOATS, "erf(x)"),
+    UNARY("sin", sin_kernel_cuda, 2, FLOATS, "sin(x)"),
+    UNARY("cos", cos_kernel_cuda, 2, FLOATS, "cos(x)"),
+    UNARY("tan", tan_kernel_cuda, 2, FLOATS, "tan(x)"),
+    UNARY("asin", asin_kernel_cuda, 2, FLOATS, "asin(x)"),
+    UNARY("acos", acos_kernel_cuda, 2, FLOATS, "acos(x)"),
+    UNARY("atan", atan_kernel_cuda, 2, FLOATS, "atan(x)"),
+    UNARY("sinh", sinh_kernel_cuda, 2, FLOATS, "sinh(x)"),
+    UNARY("cosh", cosh_kernel_cuda, 2, FLOATS, "cosh(x)"),
+    UNARY("tanh", tanh_kernel_cuda, 2, FLOATS, "tanh(x)"),
+    UNARY("asinh", asinh_kernel_cuda, 2, NARROW_FLOATS, "asinh(x)"),
+    UNARY("acosh", acosh_kernel_cuda, 2, NARROW_FLOATS, "acosh(x)"),
+    UNARY("atanh", atanh_kernel_cuda, 2, NARROW_FLOATS, "atanh(x)"),
+    UNARY("logit", logit_kernel_cuda, 1, NARROW_FLOATS, "log(x / (1 - x))"),
+    {"logit", "logit_kernel_cuda#1#?#2", NARROW_FLOATS, "T(T)", "M lower, M upper",
+     {"M inside = x < lower ? lower : x > upper ? upper : M(x); log(inside / (1 - inside))"}},
     {"atan2", IN(atan2_kernel_cuda, 1), FLOATS, "T(T,T)", "", {"atan2(M(x), M(y))"}},
     {"hypot", IN(hypot_kernel_cuda, 1), FLOATS, "T(T,T)", "", {"hypot(M(x), M(y))"}},
-    {"xlogy", IN(xlogy_kernel_cuda, 1), FLOATS, "T(T,T)", "", {"y != y ? M(y) : x == 0 ? M(0) : x * log(y)"}},
-    {"logaddexp", IN(logaddexp_kernel_cuda, 2), FLOATS, "T(T,T)", "",
+    {"xlogy", IN(xlogy_kernel_cuda, 1), NARROW_FLOATS, "T(T,T)", "", {"y != y ? M(y) : x == 0 ? M(0) : x * log(y)"}},
+    {"xlog1py", IN(xlog1py_kernel_cuda, 1), NARROW_FLOATS, "T(T,T)", "", {"y != y ? M(y) : x == 0 ? M(0) : x * log1p(y)"}},
+    {"logaddexp", IN(logaddexp_kernel_cuda, 2), NARROW_FLOATS, "T(T,T)", "",
      {"fabs(x) == infinity && x == y ? M(x) : max(x, y) + log1p(exp(-fabs(x - y)))"}},
 
     /* Comparisons, extrema and clamps. */
@@ -123,6 +127,7 @@ const Row elementwise_rows[] = {
      {"mode == 0 ? x >= y : mode == 1 ? x > y : mode == 2 ? x <= y : x < y"}},
     {"isposinf", IN(isposinf_kernel_impl, 1), FLOATS, "bool(T)", "", {"x == infinity"}},
     {"isneginf", IN(isneginf_kernel_impl, 1), FLOATS, "bool(T)", "", {"x == -infinity"}},
+    {"heaviside", IN(heaviside_kernel_cuda, 1), NUMBERS, "T(T,T)", "", {"x == 0 ? y : T(x > 0)"}},
     {"maximum", "maximum_kernel_cuda#?[#?#1]", ANY, "T(T,T)", "", {MAXIMUM}},
     {"minimum", "minimum_kernel_cuda#?[#?#1]", ANY, "T(T,T)", "", {MINIMUM}},
     {"fmax", IN(fmax_kernel_cuda, 1), FLOATS, "T(T,T)", "", {"max(x, y)"}},
@@ -150,13 +155,13 @@ const Row elementwise_rows[] = {
     /* Activations. In most backwards, x is the gradient. */
     {"threshold", "threshold_kernel_impl<T>#1", NUMBERS, "T(T,T)", "T threshold, T value",
      {"x <= threshold ? value : y"}},
-    UNARY("sigmoid", sigmoid_kernel_cuda, 2, "1 / plus_exp(1, -x)"),
+    UNARY("sigmoid", sigmoid_kernel_cuda, 2, FLOATS, "1 / maybe_fma_exp(M(1), -x)"),
     {"sigmoid_backward", IN(sigmoid_backward_kernel_cuda, 2), FLOATS, "T(T,T)", "", {"T(x * T(1 - y)) * y"}},
     {"tanh_backward", IN(tanh_backward_kernel_cuda, 2), WIDE_FLOATS, "T(T,T)", "", {"x * maybe_fma(-y, y, M(1))"}},
     {"tanh_backward", IN(tanh_backward_kernel_cuda, 2), HALVES, "T(T,T)", "", {"x * T(1 - T(y * y))"}},
-    UNARY("gelu_tanh", GeluCUDAKernelImpl, 1,
+    UNARY("gelu_tanh", GeluCUDAKernelImpl, 1, FLOATS,
           "M(0.5) * x * (1 + tanh(" SQRT_2_OVER_PI " * fused(x * x * x, " GELU_CUBIC ", x)))"),
-    UNARY("gelu", GeluCUDAKernelImpl, 2, "M(0.5) * x * (1 + erf(x * " SQRT_HALF "))"),
+    UNARY("gelu", GeluCUDAKernelImpl, 2, FLOATS, "M(0.5) * x * (1 + erf(x * " SQRT_HALF "))"),
     {"gelu_tanh_backward", IN(GeluBackwardCUDAKernelImpl, 1), FLOATS, "T(T,T)", "",
      {"M curve = tanh(" SQRT_2_OVER_PI " * fused(y * y * y, " GELU_CUBIC ", y));"
       "M slope = " SQRT_2_OVER_PI " * fused(y * y, 3 * " GELU_CUBIC ", M(1));"
@@ -164,14 +169,14 @@ const Row elementwise_rows[] = {
     {"gelu_backward", IN(GeluBackwardCUDAKernelImpl, 2), FLOATS, "T(T,T)", "",
      {"M density = exp(M(-0.5) * y * y) * " NORMAL_PEAK ";"
       "x * fused(1 + erf(y * " SQRT_HALF "), M(0.5), y * density)"}},
-    UNARY("silu", silu_kernel, 1, "x / plus_exp(1, -x)"),
+    UNARY("silu", silu_kernel, 1, FLOATS, "x / maybe_fma_exp(M(1), -x)"),
     {"silu_backward", IN(silu_backward_kernel, 1), FLOATS, "T(T,T)", "",
-     {"M gate = 1 / plus_exp(1, -y); x * gate * fused(y, 1 - gate, M(1))"}},
-    UNARY("mish", mish_kernel, 1, "x * tanh(log1p(exp(x)))"),
-    {"mish_backward", IN(mish_backward_kernel, 1), FLOATS, "T(T,T)", "",
-     {"M gate = 1 / plus_exp(1, -y), curve = tanh(log1p(exp(y)));"
+     {"M gate = 1 / maybe_fma_exp(M(1), -y); x * gate * fused(y, 1 - gate, M(1))"}},
+    UNARY("mish", mish_kernel, 1, NARROW_FLOATS, "x * tanh(log1p(exp(x)))"),
+    {"mish_backward", IN(mish_backward_kernel, 1), NARROW_FLOATS, "T(T,T)", "",
+     {"M gate = 1 / maybe_fma_exp(M(1), -y), curve = tanh(log1p(exp(y)));"
       "x * fused(y * gate, maybe_fma(-curve, curve, M(1)), curve)"}},
-    {"glu", IN(glu_kernel, 1), FLOATS, "T(T,T)", "", {"x * (1 / plus_exp(1, -y))"}},
+    {"glu", IN(glu_kernel, 1), FLOATS, "T(T,T)", "", {"x * (1 / maybe_fma_exp(M(1), -y))"}},
     {"leaky_relu", IN(leaky_relu_kernel, 1), FLOATS, "T(T)", "M slope", {"x > 0 ? M(x) : x * slope"}},
     {"leaky_relu_backward", IN(leaky_relu_backward_kernel, 1), FLOATS, "T(T,T)", "M slope",
      {"x > 0 ? M(y) : y * slope"}},
@@ -180,13 +185,13 @@ const Row elementwise_rows[] = {
      {"x > 0 ? x * above : expm1(x * inner) * below"}},
     {"elu_backward", IN(elu_backward_kernel, 1), FLOATS, "T(T,T)", "M below, M above, M inner, bool is_result",
      {"y <= 0 ? (is_result ? x * inner * (y + below) : x * inner * below * exp(y * inner)) : x * above"}},
-    {"softplus", IN(softplus_kernel, 1), FLOATS, "T(T)", "M beta, M threshold",
+    {"softplus", IN(softplus_kernel, 1), NARROW_FLOATS, "T(T)", "M beta, M threshold",
      {"x * beta > threshold ? M(x) : log1p(exp(x * beta)) / beta"}},
     {"softplus_backward", IN(softplus_backward_kernel, 1), FLOATS, "T(T,T)", "M beta, M threshold",
      {"M grown = exp(y * beta); y * beta > threshold ? M(x) : x * grown / (grown + 1)"}},
-    UNARY("log_sigmoid", launch_log_sigmoid_forward_kernel, 1, "(x < 0 ? M(x) : M(0)) - log1p(exp(-fabs(x)))"),
+    UNARY("log_sigmoid", launch_log_sigmoid_forward_kernel, 1, NARROW_FLOATS, "(x < 0 ? M(x) : M(0)) - log1p(exp(-fabs(x)))"),
     {"log_sigmoid_backward", IN(log_sigmoid_backward_kernel, 1), FLOATS, "T(T,T)", "",
-     {"M small = exp(-fabs(x)), share = small / (1 + small); y * (x < 0 ? 1 - share : 0 + share)"}},
+     {"M share = exp(-fabs(x)) / maybe_fma_exp(M(1), -fabs(x)); y * (M(x < 0) - (x < 0 ? share : -share))"}},
     {"hardtanh_backward", IN(hardtanh_backward_kernel, 1), FLOATS, "T(T,T)", "M lower, M upper",
      {"y <= lower || y >= upper ? M(0) : M(x)"}},
     {"hardsigmoid", IN(hardsigmoid_kernel, 1), FLOATS, "T(T)", "M zero, M _, M _, M six",
@@ -202,6 +207,12 @@ const Row elementwise_rows[] = {
      {"x != x ? M(x) : x > width ? x - width : x < -width ? x + width : M(0)"}},
     {"shrink_backward", IN(shrink_backward_kernel, 1), FLOATS, "T(T,T)", "T width",
      {"y >= -width && y <= width ? T(0) : x"}},
+
+    /* The pointwise steps of norms. Group norm's lambdas are numbered anew in each release. */
+    {"group_norm", "GroupNormKernelImplInternal<T[,M]>#?", FLOATS, "T(T,M,M)", "", {"fused(y, x, z)", "(x - y) * z"}},
+    {"batch_norm_scale", IN(batch_norm_calc_invstd, 1), FLOATS, "M(T)", "M epsilon", {"rsqrt(x + epsilon)"}},
+    {"batch_norm_backward", IN(batch_norm_elementwise_backward_eval, 1), FLOATS, "T(T,M,M)", "", {"x * y * z"}},
+    {"batch_norm_backward", IN(batch_norm_elementwise_backward_eval, 2), FLOATS, "T(T,M)", "", {"x * y"}},
 
     /* Losses. In the backwards, z is the gradient. */
     {"mse", IN(mse_kernel_cuda, 1), FLOATS, "T(T,T)", "", {"T error = T(x - y); error * error"}},
@@ -240,24 +251,25 @@ const Row foreach_rows[] = {
     WITH_SCALAR("div", "divides", FLOATS, "x / y"),
     WITH_SCALAR("maximum", "maximum", NUMBERS, "x != x || x > y ? M(x) : y"),
     WITH_SCALAR("minimum", "minimum", NUMBERS, "x != x || x < y ? M(x) : y"),
-    WITH_SCALAR("pow", "power_functor", NUMBERS, "power(M(x), y)"),
-    WITH_SCALAR("pow", "reverse_power_functor", NUMBERS, "power(y, M(x))"),
+    WITH_SCALAR("pow", "power_functor", NARROW_NUMBERS, "power(M(x), y)"),
+    WITH_SCALAR("pow", "reverse_power_functor", NARROW_NUMBERS, "power(y, M(x))"),
 
     WITH_LIST("add", "plus", ANY, "fused(alpha, y, x)"),
+    {"add", "BinaryOpListAlphaMixedFunctor<T,U,?,2,?>,M", FLOATS, "T(T,U)", "M alpha", {"fused(alpha, y, x)"}},
     WITH_LIST("sub", "minus", NUMBERS, "maybe_fma(-wrap(alpha), y, x)"),
     WITH_LIST("mul", "multiplies", ANY, "wrap(x) * (wrap(alpha) * wrap(y))"),
     WITH_LIST("div", "divides", FLOATS, "x / (alpha * y)"),
     WITH_LIST("maximum", "maximum", NUMBERS, "M other = wrap(alpha) * wrap(y); x != x || x > other ? M(x) : other"),
     WITH_LIST("minimum", "minimum", NUMBERS, "M other = wrap(alpha) * wrap(y); x != x || x < other ? M(x) : other"),
-    WITH_LIST("pow", "power_functor", NUMBERS, "power(M(x), M(wrap(alpha) * wrap(y)))"),
+    WITH_LIST("pow", "power_functor", NARROW_NUMBERS, "power(M(x), M(wrap(alpha) * wrap(y)))"),
 
     WITH_TENSOR("add", "plus", NUMBERS, "maybe_fma(alpha, y, x)"),
     WITH_TENSOR("mul", "multiplies", NUMBERS, "wrap(x) * (wrap(alpha) * wrap(y))"),
     WITH_TENSOR("div", "divides", FLOATS, "x / (alpha * y)"),
 
-    {"addcmul", "PointwiseOpScalar[List]Functor<T,?,3,?>,multiplies<M>[,M]", NUMBERS, "T(T,T,T)", "M alpha", ADDCMUL("z")},
+    {"addcmul", "PointwiseOpScalar[List]Functor<T,?,3,?>,multiplies<M>[,M]", NUMBERS, "T(T,T,T)", "M alpha", ADDCMUL},
     {"addcdiv", "PointwiseOpScalar[List]Functor<T,?,3,?>,divides<M>[,M]", FLOATS, "T(T,T,T)", "M alpha", ADDCDIV},
-    {"addcmul", "PointwiseOpScalar0dTensorFunctor<T,?,2,?>,multiplies<M>,M", NUMBERS, "T(T,T*,T)", "M alpha", ADDCMUL("z")},
+    {"addcmul", "PointwiseOpScalar0dTensorFunctor<T,?,2,?>,multiplies<M>,M", NUMBERS, "T(T,T*,T)", "M alpha", ADDCMUL},
     {"addcdiv", "PointwiseOpScalar0dTensorFunctor<T,?,2,?>,divides<M>,M", FLOATS, "T(T,T*,T)", "M alpha", ADDCDIV},
     {"lerp", "TernaryOpScalar[List]Functor<T,?,2,?>,LerpFunctor<M>[,M]", FLOATS, "T(T,T)", "M weight", LERP("weight")},
     {"lerp", "TernaryOpListFunctor<T,?,3,?>,LerpFunctor<M>", FLOATS, "T(T,T,T)", "", LERP("z")},
@@ -274,16 +286,22 @@ const Row foreach_rows[] = {
     EACH("frac", "Trunc", FLOATS, "x - trunc(x)"),
     EACH("exp", "Exp", FLOATS, "exp(x)"),
     EACH("expm1", "Expm1", FLOATS, "expm1(x)"),
-    EACH("log", "Log", FLOATS, "log(x)"),
-    EACH("log2", "Log2", FLOATS, "log2(x)"),
-    EACH("log10", "Log10", FLOATS, "log10(x)"),
-    EACH("log1p", "Log1p", FLOATS, "log1p(x)"),
+    EACH("log", "Log", NARROW_FLOATS, "log(x)"),
+    EACH("log2", "Log2", NARROW_FLOATS, "log2(x)"),
+    EACH("log10", "Log10", NARROW_FLOATS, "log10(x)"),
+    EACH("log1p", "Log1p", NARROW_FLOATS, "log1p(x)"),
     EACH("erf", "Erf", FLOATS, "erf(x)"),
     EACH("sin", "Sin", FLOATS, "sin(x)"),
     EACH("cos", "Cos", FLOATS, "cos(x)"),
+    EACH("tan", "Tan", FLOATS, "tan(x)"),
+    EACH("asin", "Asin", FLOATS, "asin(x)"),
+    EACH("acos", "Acos", FLOATS, "acos(x)"),
+    EACH("atan", "Atan", FLOATS, "atan(x)"),
+    EACH("sinh", "Sinh", FLOATS, "sinh(x)"),
+    EACH("cosh", "Cosh", FLOATS, "cosh(x)"),
     EACH("tanh", "Tanh", FLOATS, "tanh(x)"),
     {"reciprocal", "UnaryOpFunctor<T,?,1,?>,Reciprocal<M>", FLOATS, "T(T)", "M one", {"one / x"}},
-    {"sigmoid", "UnaryOpFunctor<T,?,1,?>,Sigmoid<M>", FLOATS, "T(T)", "M one", {"one / plus_exp(one, -x)"}},
+    {"sigmoid", "UnaryOpFunctor<T,?,1,?>,Sigmoid<M>", FLOATS, "T(T)", "M one", {"one / maybe_fma_exp(one, -x)"}},
     {0},
 };
 /* clang-format on */

@@ -72,7 +72,18 @@ const char pointwise_prelude[] =
     "    x = x < lower ? lower : x;\n"
     "    return upper < x ? upper : x;\n"
     "}\n"
-    "template <class A, class T> HELPER T plus_exp(A addend, T x) { return addend + exp(x); }\n"
+
+    /* a + exp(x). In float, exp ends by scaling by a power of two, and PyTorch's compiler merges
+     * that product into the sum. The steps before it are those in its PTX. */
+    "#define maybe_fma_exp(a, x) (contracted ? fused_exp(a, x) : a + exp(x))\n"
+    "HELPER double fused_exp(double a, double x) { return a + exp(x); }\n"
+    "HELPER float fused_exp(float a, float x) {\n"
+    "    float whole = __saturatef(fmaf(x, 0x1.77313ap-8f, 0.5f)), fraction;\n"
+    "    whole = __fmaf_rd(whole, 252.0f, 12582913.0f);\n"
+    "    fraction = fmaf(x, 0x1.4ae0cp-26f, fmaf(x, 0x1.715476p0f, -(whole - 12583039.0f)));\n"
+    "    asm(\"ex2.approx.ftz.f32 %0, %0;\" : \"+f\"(fraction));\n"
+    "    return fmaf(fraction, __uint_as_float(__float_as_uint(whole) << 23), a);\n"
+    "}\n"
 
     /* Division by zero gives what the hardware gives, so the compiler must not see its operands. */
     "HELPER int hide(int x) { asm(\"\" : \"+r\"(x)); return x; }\n"

@@ -1,0 +1,480 @@
+/* The arguments here are C structs declared as PyTorch declares them, so their layout comes from
+ * the compiler and not from the code under test. */
+#include "pointwise/pointwise.h"
+#include "torch_names.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum { OUT = 0x10000000, LEFT = 0x20000000, RIGHT = 0x30000000, CHUNK = 65536 };
+enum { TORCH_LONG = 4, TORCH_FLOAT = 6, TORCH_COMPLEX = 9, TORCH_BFLOAT16 = 15 };
+enum { TWO = 0x40000000, THREE = 0x40400000 };
+
+typedef struct {
+    Kernel kernel;
+    Parameter parameters[8];
+    Op op;
+    _Alignas(16) uint8_t arguments[OP_MAX_ARGUMENTS];
+} Launch;
+
+static Launch launch;
+static Item items[MAX_ITEMS];
+static uint32_t count;
+
+#define AT(type, member) {offsetof(type, member), sizeof(((type *)0)->member)}
+
+/* Returns the arguments, full of rubbish. The parameters end with one of size 0. */
+static void *start(const char *name, uint16_t threads, uint32_t blocks, const Parameter *given) {
+    memset(&launch, 0, sizeof launch);
+    memset(launch.arguments, 0xa5, sizeof launch.arguments);
+    Kernel *kernel = &launch.kernel;
+    *kernel = (Kernel){.name = name, .parameters = launch.parameters};
+    for (; given->size; given++) {
+        launch.parameters[kernel->parameter_count++] = *given;
+        kernel->arguments_size = given->offset + given->size;
+    }
+    launch.op = (Op){.token = {.kernel = kernel, .block = {threads, 1, 1}},
+                     .grid = {blocks, 1, 1},
+                     .size = kernel->arguments_size,
+                     .arguments = launch.arguments};
+    return launch.arguments;
+}
+
+static Reason decode(void) {
+    return pointwise_decode(&launch.op, items, &count);
+}
+
+#define ASSERT_REFUSED(reason, place, value)         \
+    do {                                             \
+        __typeof__(place) before = (place);          \
+        (place) = (value);                           \
+        assert_int_equal(decode(), REASON_##reason); \
+        (place) = before;                            \
+        assert_int_equal(decode(), REASON_NONE);     \
+    } while (0)
+
+/* A byte is in the mask exactly when changing it can change what is decoded. */
+static void assert_mask_is_exact(void) {
+    static uint8_t mask[OP_MAX_ARGUMENTS];
+    static Item expected[4];
+    assert_int_equal(decode(), REASON_NONE);
+    uint32_t expected_count = count;
+    memcpy(expected, items, count * sizeof *items);
+    pointwise_mask(&launch.op, mask);
+    for (uint32_t offset = 0; offset < launch.op.size; offset++) {
+        launch.arguments[offset] ^= 0xff;
+        bool same = decode() == REASON_NONE && count == expected_count &&
+                    memcmp(items, expected, count * sizeof *items) == 0;
+        launch.arguments[offset] ^= 0xff;
+        assert_int_equal(mask[offset], same ? 0 : 0xff);
+    }
+    assert_int_equal(decode(), REASON_NONE);
+}
+
+/* Encodes the first item with another size, other addresses and another scalar. */
+static void assert_round_trip(uint64_t size) {
+    Item wanted = items[0];
+    wanted.sizes[0] = size;
+    wanted.scalars[0] ^= wanted.formula->scalar_count ? 0x55 : 0;
+    for (uint32_t operand = 0; operand <= wanted.formula->input_count; operand++)
+        wanted.operands[operand].address += 4096;
+    assert_true(pointwise_encode(&launch.op, &wanted));
+    assert_int_equal(decode(), REASON_NONE);
+    assert_int_equal(count, 1);
+    assert_memory_equal(items, &wanted, sizeof wanted);
+}
+
+/* Contiguous kernels. */
+
+typedef struct {
+    int count;
+    struct {
+        int mode;
+        float lower, upper;
+        void *host;
+    } functor;
+    CUdeviceptr pointers[2];
+} Clamp;
+
+static Clamp *start_clamp(const char *name) {
+    Clamp *clamp = start(name, 128, 3,
+                         (Parameter[]){AT(Clamp, count), AT(Clamp, functor), AT(Clamp, pointers), {0}});
+    *clamp = (Clamp){2049, {2, 2.0F, 3.0F, clamp}, {OUT, LEFT}};
+    return clamp;
+}
+
+#define CLAMP VECTORISED(4, CLAMP_F32("1b123bf4"), 2)
+
+static void decodes_a_vectorised_launch(void **state) {
+    (void)state;
+    start_clamp(CLAMP);
+    assert_mask_is_exact();
+    Item expected = {items->formula, 1, {2049}, {{OUT, {4}}, {LEFT, {4}}}, {TWO, THREE}};
+    assert_memory_equal(items->operands, expected.operands, sizeof expected.operands);
+    assert_memory_equal(items->scalars, expected.scalars, sizeof expected.scalars);
+    assert_int_equal(items->sizes[0], 2049);
+    assert_string_equal(items->formula->label, "clamp");
+    assert_round_trip(70001);
+}
+
+static void gives_each_mode_its_own_lasting_formula(void **state) {
+    (void)state;
+    Clamp *clamp = start_clamp(CLAMP);
+    assert_int_equal(decode(), REASON_NONE);
+    const Formula *both = items->formula;
+    clamp->functor.mode = 1;
+    assert_int_equal(decode(), REASON_NONE);
+    assert_string_equal(items->formula->label, "clamp_max");
+    assert_string_not_equal(items->formula->key, both->key);
+    ASSERT_REFUSED(UNSEEN_MODE, clamp->functor.mode, 3);
+    ASSERT_REFUSED(UNSEEN_MODE, clamp->functor.mode, -1);
+
+    start_clamp(CLAMP);
+    assert_int_equal(decode(), REASON_NONE);
+    assert_ptr_equal(items->formula, both);
+}
+
+static void refuses_a_vectorised_launch_that_disagrees(void **state) {
+    (void)state;
+    Clamp *clamp = start_clamp(CLAMP);
+    ASSERT_REFUSED(INCONSISTENT, clamp->count, 2048);
+    ASSERT_REFUSED(INCONSISTENT, clamp->count, -2049);
+    ASSERT_REFUSED(INCONSISTENT, launch.op.grid[0], 2);
+    ASSERT_REFUSED(INCONSISTENT, launch.op.grid[1], 2);
+    ASSERT_REFUSED(INCONSISTENT, clamp->pointers[1], LEFT + 8);
+    ASSERT_REFUSED(INCONSISTENT, launch.op.size, 40);
+    ASSERT_REFUSED(OPAQUE, launch.op.token.block[0], 256);
+    ASSERT_REFUSED(OPAQUE, launch.op.token.attributes.present, ATTRIBUTE_CLUSTER);
+
+    Item strided = *items, misaligned = *items;
+    strided.operands[1].strides[0] = 8;
+    misaligned.operands[0].address += 4;
+    assert_false(pointwise_encode(&launch.op, &strided));
+    assert_false(pointwise_encode(&launch.op, &misaligned));
+}
+
+static void leaves_other_kernels_opaque(void **state) {
+    (void)state;
+    const char *names[] = {
+        "clamp",
+        VECTORISED(16, CLAMP_F32("1b123bf4"), 2),
+        VECTORISED(4, "NS0_15CUDAFunctor_addIN3c107complexIfEEEE", 2),
+        VECTORISED(4, "NS0_12OtherFunctorIfEE", 2),
+        "_ZN5other6native29vectorized_elementwise_kernelILi4E" CLAMP_F32("1b123bf4") "St5arrayIPcLm2EEEEviT0_T1_",
+    };
+    for (size_t index = 0; index < COUNT_OF(names); index++) {
+        start_clamp(names[index]);
+        assert_false(pointwise_recognises(&launch.op.token));
+    }
+
+    /* A functor that has grown may hide a pointer. */
+    start(CLAMP, 128, 1, (Parameter[]){{0, 4}, {8, 32}, {40, 16}, {0}});
+    assert_false(pointwise_recognises(&launch.op.token));
+    start(CLAMP, 128, 1, (Parameter[]){{0, 4}, {8, 24}, {32, 16}, {48, 8}, {0}});
+    assert_false(pointwise_recognises(&launch.op.token));
+}
+
+static void finds_the_scalar_in_a_wrapper(void **state) {
+    (void)state;
+    typedef struct {
+        int count;
+        struct {
+            char empty;
+            float scalar;
+        } functor;
+        CUdeviceptr pointers[2];
+    } Scale;
+    Scale *scale = start(VECTORISED(8, SCALE_BF16, 2), 128, 1,
+                         (Parameter[]){AT(Scale, count), AT(Scale, functor), AT(Scale, pointers), {0}});
+    *scale = (Scale){5, {0, 3.0F}, {OUT, LEFT}};
+    assert_mask_is_exact();
+    assert_int_equal(items->formula->input_count, 1);
+    assert_int_equal(items->formula->types[1], TYPE_BF16);
+    assert_int_equal(items->formula->scalar_types[0], TYPE_F32);
+    assert_int_equal(items->scalars[0], THREE);
+}
+
+static void tells_the_two_gelus_apart(void **state) {
+    (void)state;
+    const char *names[] = {VECTORISED(4, GELU_BACKWARD_BF16(""), 3),
+                           VECTORISED(4, GELU_BACKWARD_BF16("0"), 3)};
+    for (int exact = 0; exact < 2; exact++) {
+        uint64_t *words = start(names[exact], 128, 1, (Parameter[]){{0, 4}, {4, 1}, {8, 24}, {0}});
+        memcpy(words, (uint64_t[]){7, OUT, LEFT, RIGHT}, 32);
+        assert_int_equal(decode(), REASON_NONE);
+        assert_string_equal(items->formula->label, exact ? "gelu_backward" : "gelu_tanh_backward");
+        assert_int_equal(items->formula->candidate_count, exact ? 1 : 2);
+    }
+}
+
+static void decodes_a_casting_launch(void **state) {
+    (void)state;
+    typedef struct {
+        int count;
+        float alpha;
+        CUdeviceptr pointers[3];
+        char input_indexer, output_indexer;
+        struct {
+            int8_t types[2];
+            uint32_t sizes[2];
+        } loader;
+        struct {
+            int8_t type;
+            uint32_t size;
+        } storer;
+    } Add;
+    Add *add = start(CASTING_ADD, 128, 2,
+                     (Parameter[]){AT(Add, count), AT(Add, alpha), AT(Add, pointers),
+                                   AT(Add, input_indexer), AT(Add, output_indexer),
+                                   AT(Add, loader), AT(Add, storer), {0}});
+    *add = (Add){513, 2.0F, {OUT, LEFT + 2, RIGHT}, 0, 0, {{TORCH_BFLOAT16, TORCH_LONG}, {2, 8}}, {TORCH_FLOAT, 4}};
+    assert_mask_is_exact();
+    assert_memory_equal(items->formula->types, ((ScalarType[]){TYPE_F32, TYPE_BF16, TYPE_I64}),
+                        3 * sizeof(ScalarType));
+    assert_int_equal(items->operands[2].strides[0], 8);
+    ASSERT_REFUSED(UNSEEN_MODE, add->loader.types[1], TORCH_COMPLEX);
+    ASSERT_REFUSED(INCONSISTENT, add->storer.size, 2);
+    assert_round_trip(1);
+}
+
+/* Strided kernels. */
+
+typedef struct {
+    int count;
+    struct {
+        int rank;
+        struct {
+            uint32_t size, magic, shift;
+        } dividers[25];
+        uint32_t strides[25][3];
+        CUdeviceptr pointers[3];
+        float alpha;
+        int8_t types[3]; /* padding unless it casts */
+        void *host;
+    } closure;
+} Strided;
+
+/* A matrix of 100 rows by 7, plus a row. */
+static Strided *start_strided(const char *name, uint32_t blocks) {
+    Strided *add = start(name, 128, blocks, (Parameter[]){AT(Strided, count), AT(Strided, closure), {0}});
+    add->count = 700;
+    add->closure.rank = 2;
+    memcpy(add->closure.dividers, (uint32_t[]){7, 0x24924925, 3, 100, 0x47ae147b, 7}, 24);
+    memcpy(add->closure.strides, (uint32_t[]){4, 400, 4, 28, 4, 0}, 24);
+    memcpy(add->closure.pointers, (CUdeviceptr[]){OUT, LEFT, RIGHT}, 24);
+    add->closure.alpha = 2.0F;
+    return add;
+}
+
+static void decodes_a_strided_launch(void **state) {
+    (void)state;
+    start_strided(STRIDED_ADD, 3);
+    assert_mask_is_exact();
+    Operand expected[] = {{OUT, {4, 28}}, {LEFT, {400, 4}}, {RIGHT, {4, 0}}};
+    assert_memory_equal(items->operands, expected, sizeof expected);
+    assert_int_equal(items->rank, 2);
+    assert_int_equal(items->sizes[1], 100);
+    assert_int_equal(items->scalars[0], TWO);
+    assert_round_trip(1024);
+
+    Strided *add = start_strided(STRIDED_CASTING_ADD, 2);
+    memcpy(add->closure.types, (int8_t[]){TORCH_FLOAT, TORCH_FLOAT, TORCH_BFLOAT16}, 3);
+    assert_mask_is_exact();
+    assert_int_equal(items->formula->types[2], TYPE_BF16);
+    assert_round_trip(3);
+}
+
+static void refuses_a_strided_launch_that_disagrees(void **state) {
+    (void)state;
+    Strided *add = start_strided(STRIDED_ADD, 3);
+    ASSERT_REFUSED(INCONSISTENT, add->count, 701);
+    ASSERT_REFUSED(INCONSISTENT, add->closure.rank, 0);
+    ASSERT_REFUSED(INCONSISTENT, add->closure.rank, 26);
+    ASSERT_REFUSED(LIMIT, add->closure.rank, MAX_RANK + 1);
+    ASSERT_REFUSED(INCONSISTENT, add->closure.dividers[0].size, 0);
+    ASSERT_REFUSED(INCONSISTENT, add->closure.dividers[1].magic, 1);
+    ASSERT_REFUSED(INCONSISTENT, add->closure.dividers[1].shift, 6);
+    ASSERT_REFUSED(INCONSISTENT, add->closure.strides[1][2], 2);
+    ASSERT_REFUSED(INCONSISTENT, add->closure.strides[1][2], 1U << 26);
+
+    items->operands[1].strides[1] = -4;
+    assert_false(pointwise_encode(&launch.op, items));
+}
+
+/* Foreach kernels. */
+
+#define TABLE(lists, tensors, blocks, index) \
+    struct {                                 \
+        CUdeviceptr addresses[lists][tensors]; \
+        int64_t lengths[tensors];            \
+        index tensor[blocks];                \
+        int chunk[blocks], first_tensor;     \
+    }
+
+/* The last two chunks of one tensor, and then the first of another's three. */
+#define FILL_TABLE(table)                                                  \
+    do {                                                                   \
+        (table).lengths[0] = (table).lengths[1] = 2 * CHUNK + 5;           \
+        for (int block = 0; block < 3; block++) {                          \
+            (table).tensor[block] = block / 2;                             \
+            (table).chunk[block] = (block + 1) % 3;                        \
+        }                                                                  \
+        for (size_t list = 0; list < COUNT_OF((table).addresses); list++) { \
+            (table).addresses[list][0] = LEFT + (list << 20);              \
+            (table).addresses[list][1] = RIGHT + (list << 20);             \
+        }                                                                  \
+    } while (0)
+
+static void decodes_tensors_split_between_launches(void **state) {
+    (void)state;
+    typedef struct {
+        struct {
+            CUdeviceptr addresses[1][96];
+            int64_t lengths[96];
+            float scalars[96];
+            uint8_t tensor[320];
+            int chunk[320];
+        } table;
+        char functor, op;
+    } Divide;
+    Divide *divide = start(FOREACH("64b390ee", DIVIDE_BY_LIST), 512, 3,
+                           (Parameter[]){AT(Divide, table), AT(Divide, functor), AT(Divide, op), {0}});
+    FILL_TABLE(divide->table);
+    divide->table.scalars[0] = 2.0F;
+    divide->table.scalars[1] = 3.0F;
+    assert_int_equal(decode(), REASON_NONE);
+    assert_int_equal(count, 2);
+    assert_true(items->formula->in_place);
+    assert_int_equal(items[0].operands[0].address, LEFT + 4 * CHUNK);
+    assert_int_equal(items[0].operands[1].address, LEFT + 4 * CHUNK);
+    assert_int_equal(items[0].sizes[0], CHUNK + 5);
+    assert_int_equal(items[1].operands[0].address, RIGHT);
+    assert_int_equal(items[1].sizes[0], CHUNK);
+    assert_int_equal(items[1].scalars[0], THREE);
+
+    ASSERT_REFUSED(INCONSISTENT, divide->table.chunk[1], 1);
+    ASSERT_REFUSED(INCONSISTENT, divide->table.chunk[2], 3);
+    ASSERT_REFUSED(INCONSISTENT, divide->table.chunk[2], -1);
+    ASSERT_REFUSED(INCONSISTENT, divide->table.tensor[2], 2);
+    ASSERT_REFUSED(INCONSISTENT, divide->table.lengths[1], -1);
+    ASSERT_REFUSED(INCONSISTENT, divide->table.addresses[0][1], RIGHT + 2);
+    ASSERT_REFUSED(INCONSISTENT, launch.op.grid[0], 321);
+
+    divide->table.lengths[1] = 9;
+    assert_mask_is_exact();
+    assert_round_trip(3 * CHUNK + 1);
+    items->operands[0].address = OUT;
+    assert_false(pointwise_encode(&launch.op, items));
+}
+
+static void takes_a_pointer_outside_the_table_as_an_operand(void **state) {
+    (void)state;
+    typedef struct {
+        TABLE(1, 110, 320, uint8_t) table;
+        char functor, op;
+        CUdeviceptr factor;
+        float alpha;
+    } Scale;
+    Scale *scale = start(FOREACH("a9f03e7f", MULTIPLY_BY_TENSOR), 512, 3,
+                         (Parameter[]){AT(Scale, table), AT(Scale, functor), AT(Scale, op),
+                                       AT(Scale, factor), AT(Scale, alpha), {0}});
+    FILL_TABLE(scale->table);
+    scale->table.lengths[1] = 9;
+    scale->factor = OUT;
+    assert_mask_is_exact();
+    assert_int_equal(items->formula->single_inputs, 2);
+    for (int tensor = 0; tensor < 2; tensor++)
+        assert_memory_equal(&items[tensor].operands[2], &(Operand){.address = OUT}, sizeof(Operand));
+    assert_round_trip(100);
+    items->operands[2].strides[0] = 4;
+    assert_false(pointwise_encode(&launch.op, items));
+}
+
+static void decodes_a_table_of_32_kb(void **state) {
+    (void)state;
+    typedef struct {
+        TABLE(4, 252, 2240, uint16_t) table;
+        char functor, op;
+        float alpha;
+    } Addcmul;
+    Parameter parameters[] = {AT(Addcmul, table), AT(Addcmul, functor), AT(Addcmul, op), AT(Addcmul, alpha), {0}};
+    Addcmul *addcmul = start(FOREACH("24cce588", ADDCMUL_F16), 512, 3, parameters);
+    FILL_TABLE(addcmul->table);
+    addcmul->table.lengths[1] = 9;
+    assert_mask_is_exact();
+    assert_false(items->formula->in_place);
+    assert_int_equal(items[1].operands[0].address, RIGHT + (3 << 20));
+    assert_int_equal(items[1].operands[3].address, RIGHT + (2 << 20));
+    assert_round_trip(2240 * CHUNK);
+    items->sizes[0]++;
+    assert_false(pointwise_encode(&launch.op, items));
+
+    /* The same name, from a library with small tables, must not get this layout. */
+    start(FOREACH("24cce588", ADDCMUL_F16), 512, 3,
+          (Parameter[]){{0, 3048}, {3048, 1}, {3049, 1}, {3052, 4}, {0}});
+    assert_false(pointwise_recognises(&launch.op.token));
+}
+
+/* Copies and memsets. */
+
+static void *start_transfer(OpKind kind, uint32_t element_bytes) {
+    launch.op = (Op){.token = {.kind = kind, .settings = element_bytes},
+                     .size = sizeof(CopyArguments),
+                     .arguments = launch.arguments};
+    return launch.arguments;
+}
+
+static void takes_a_copy_in_any_type_that_fits(void **state) {
+    (void)state;
+    CopyArguments *copy = start_transfer(OP_COPY, 0);
+    *copy = (CopyArguments){OUT, LEFT + 4, 24};
+    assert_int_equal(decode(), REASON_NONE);
+    assert_int_equal(items->sizes[0], 6);
+    assert_false(pointwise_retype(&launch.op, items, TYPE_F64));
+    assert_true(pointwise_retype(&launch.op, items, TYPE_BF16));
+    assert_int_equal(items->sizes[0], 12);
+    assert_int_equal(items->operands[1].strides[0], 2);
+    assert_true(pointwise_retype(&launch.op, items, TYPE_BOOL));
+    assert_int_equal(items->formula->types[0], TYPE_U8);
+    assert_round_trip(25);
+    ASSERT_REFUSED(INCONSISTENT, copy->bytes, 0);
+}
+
+static void never_takes_a_memset_in_less_than_its_pattern(void **state) {
+    (void)state;
+    MemsetArguments *set = start_transfer(OP_MEMSET, 2);
+    *set = (MemsetArguments){OUT, 0xabcd1234, 8};
+    assert_int_equal(decode(), REASON_NONE);
+    assert_int_equal(items->scalars[0], 0x1234);
+    assert_round_trip(6);
+    assert_int_equal(set->count, 12);
+    assert_false(pointwise_retype(&launch.op, items, TYPE_U8));
+    assert_true(pointwise_retype(&launch.op, items, TYPE_F64));
+    assert_int_equal(items->sizes[0], 3);
+    ASSERT_REFUSED(INCONSISTENT, set->destination, OUT + 1);
+    ASSERT_REFUSED(INCONSISTENT, set->count, UINT64_MAX);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(decodes_a_vectorised_launch),
+        cmocka_unit_test(gives_each_mode_its_own_lasting_formula),
+        cmocka_unit_test(refuses_a_vectorised_launch_that_disagrees),
+        cmocka_unit_test(leaves_other_kernels_opaque),
+        cmocka_unit_test(finds_the_scalar_in_a_wrapper),
+        cmocka_unit_test(tells_the_two_gelus_apart),
+        cmocka_unit_test(decodes_a_casting_launch),
+        cmocka_unit_test(decodes_a_strided_launch),
+        cmocka_unit_test(refuses_a_strided_launch_that_disagrees),
+        cmocka_unit_test(decodes_tensors_split_between_launches),
+        cmocka_unit_test(takes_a_pointer_outside_the_table_as_an_operand),
+        cmocka_unit_test(decodes_a_table_of_32_kb),
+        cmocka_unit_test(takes_a_copy_in_any_type_that_fits),
+        cmocka_unit_test(never_takes_a_memset_in_less_than_its_pattern),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
