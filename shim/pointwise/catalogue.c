@@ -33,8 +33,6 @@ const Row elementwise_rows[] = {
     {"copy", IN(direct_copy_kernel_cuda, ?), ANY, "T(T)", "", {"x"}},
     {"copy", "bfloat16_copy_kernel_cuda#1", 1 << TYPE_F32, "bf16(T)", "", {"x"}},
     {"copy", "float16_copy_kernel_cuda#1", 1 << TYPE_F32, "f16(T)", "", {"x"}},
-    {"copy", "bfloat16tofloat32_copy_kernel_cuda#1", 1 << TYPE_BF16, "f32(T)", "", {"x"}},
-    {"copy", "float16tofloat32_copy_kernel_cuda#1", 1 << TYPE_F16, "f32(T)", "", {"x"}},
     {"copy", "converting_copy_kernel_cuda<T,U>#1", ANY, "U(T)", "", {"x"}},
     {"where", IN(where_kernel_impl, 1), ANY, "T(bool,T,T)", "[=]", {"x ? y : z"}},
     {"where", IN(where_kernel_impl, 1), INTEGERS, "W(bool,W,W)", "[=]", {"x ? y : z"}},

@@ -119,6 +119,7 @@ static bool decode_tensor(const Layout *layout, const Op *op, uint32_t tensor, u
     uint64_t length = argument_at(op, at->lengths + 8 * tensor, 8);
     if (length >> MAX_LENGTH_BITS || last * CHUNK >= length)
         return false;
+    item->resumed = first > 0;
     item->sizes[0] = MIN(length, (last + 1) * CHUNK) - first * CHUNK;
     for (uint32_t operand = 0; operand <= layout->functor.input_count; operand++) {
         CUdeviceptr address = argument_at(op, address_offset(at, operand, tensor), 8);

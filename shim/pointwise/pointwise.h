@@ -67,6 +67,7 @@ typedef struct {
 typedef struct {
     Formula *formula;
     uint32_t rank; /* at least 1; contiguous work has rank 1 */
+    bool resumed;  /* the rest of a tensor that an earlier foreach launch began */
     uint64_t sizes[MAX_RANK];
     Operand operands[1 + MAX_INPUTS]; /* the output is first */
     uint64_t scalars[MAX_SCALARS];    /* bits, zero-extended */

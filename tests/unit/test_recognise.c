@@ -79,6 +79,7 @@ static void assert_mask_is_exact(void) {
 static void assert_round_trip(uint64_t size) {
     Item wanted = items[0];
     wanted.sizes[0] = size;
+    wanted.resumed = false;
     wanted.scalars[0] ^= wanted.formula->scalar_count ? 0x55 : 0;
     for (uint32_t operand = 0; operand <= wanted.formula->input_count; operand++)
         wanted.operands[operand].address += 4096;
@@ -113,7 +114,7 @@ static void decodes_a_vectorised_launch(void **state) {
     (void)state;
     start_clamp(CLAMP);
     assert_mask_is_exact();
-    Item expected = {items->formula, 1, {2049}, {{OUT, {4}}, {LEFT, {4}}}, {TWO, THREE}};
+    Item expected = {.operands = {{OUT, {4}}, {LEFT, {4}}}, .scalars = {TWO, THREE}};
     assert_memory_equal(items->operands, expected.operands, sizeof expected.operands);
     assert_memory_equal(items->scalars, expected.scalars, sizeof expected.scalars);
     assert_int_equal(items->sizes[0], 2049);
@@ -349,6 +350,7 @@ static void decodes_tensors_split_between_launches(void **state) {
     assert_int_equal(decode(), REASON_NONE);
     assert_int_equal(count, 2);
     assert_true(items->formula->in_place);
+    assert_true(items[0].resumed && !items[1].resumed);
     assert_int_equal(items[0].operands[0].address, LEFT + 4 * CHUNK);
     assert_int_equal(items[0].operands[1].address, LEFT + 4 * CHUNK);
     assert_int_equal(items[0].sizes[0], CHUNK + 5);
