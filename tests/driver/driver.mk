@@ -1,0 +1,44 @@
+# C programs over the driver API. They link the simulator for its symbols only, and run on any driver.
+DRIVER_TESTS := $(BUILD)/tests/driver
+driver_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addprefix tests/,$1)))
+DRIVER_SUPPORT := $(call driver_objects,driver/support/device.c driver/support/tensors.c) \
+	$(DRIVER_TESTS)/libc10.so $(BUILD)/sim/libcuda.so.1
+DRIVER_PROGRAMS := $(addprefix $(DRIVER_TESTS)/,cases programs unlinked plugin.so faults.so \
+	interposer.so chaining_interposer.so future/libcuda.so.1)
+
+.PHONY: driver-tests
+test-programs: driver-tests
+driver-tests: all sim-core $(DRIVER_PROGRAMS)
+
+SUPPORT_PTX := $(BUILD)/ptx/tests/driver/support
+$(BUILD)/obj/tests/driver/support/device.o: $(SUPPORT_PTX)/kernels.ptx.inc $(SUPPORT_PTX)/reloaded.ptx.inc
+$(BUILD)/obj/tests/driver/support/tensors.o: $(SUPPORT_PTX)/tensor_kernels.ptx.inc
+$(SUPPORT_PTX)/kernels.ptx $(SUPPORT_PTX)/reloaded.ptx: tests/driver/support/mix.cuh
+$(SUPPORT_PTX)/tensor_kernels.ptx: tests/driver/support/tensor_kernels.h
+
+$(DRIVER_TESTS)/cases: $(call driver_objects,driver/cases/*.c) $(DRIVER_SUPPORT)
+$(DRIVER_TESTS)/programs: $(call driver_objects,fuzz/programs/*.c) $(DRIVER_SUPPORT)
+$(DRIVER_TESTS)/unlinked: $(call driver_objects,driver/unlinked.c)
+$(addprefix $(DRIVER_TESTS)/,cases programs unlinked):
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ -Wl,-rpath,'$$ORIGIN' -ldl
+
+$(DRIVER_TESTS)/libc10.so: $(call driver_objects,driver/support/c10.c)
+$(DRIVER_TESTS)/plugin.so: $(call driver_objects,driver/neighbours/plugin.c)
+$(DRIVER_TESTS)/interposer.so: $(call driver_objects,driver/neighbours/interposer.c)
+$(DRIVER_TESTS)/chaining_interposer.so: tests/driver/neighbours/interposer.c
+$(DRIVER_TESTS)/chaining_interposer.so: private LDLIBS = $(C_DIALECT) -fPIC -DCHAINS
+$(DRIVER_TESTS)/faults.so: $(call driver_objects,driver/neighbours/faults.c)
+$(DRIVER_TESTS)/faults.so: private LDLIBS = -Wl,--no-as-needed $(NVRTC_LIBS)
+$(DRIVER_TESTS)/%.so:
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(@F) -o $@ $^ $(LDLIBS) -ldl
+
+# The simulator, with future.c in front of its cuGetProcAddress.
+$(DRIVER_TESTS)/future/libcuda.so.1: $(call driver_objects,driver/neighbours/future.c) \
+		$(BUILD)/sim/libcuda.so.1
+	@mkdir -p $(@D)
+	objcopy --redefine-sym cuGetProcAddress_v2=older_get_proc_address \
+		$(filter %/lookup.o,$(SIM_DRIVER_OBJECTS)) $(@D)/lookup.o
+	$(LINK) $(SIM_SHARED) -Wl,--version-script=tests/sim/driver/exports.map -o $@ $< $(@D)/lookup.o \
+		$(filter-out %/lookup.o,$(SIM_DRIVER_OBJECTS)) $(SIM_ENGINE_OBJECTS) -llz4 -lzstd -lm -ldl

@@ -1,0 +1,52 @@
+"""Finds the cases in their source, and runs one with and without the shim."""
+
+import functools
+import re
+
+import pytest
+from support import BUILD, LIBRARY, ROOT, run
+from support.environment import new_folder
+
+PROGRAMS = BUILD / "tests/driver"
+SKIPPED = 77
+
+# On a busy machine, even a tick of a second could end a hold that a case relies on.
+PATIENT = {"TGSHIM_HOLD_US": 600_000_000}
+
+
+def cases_in(*topics):
+    sources = (ROOT / f"tests/driver/cases/{topic}.c" for topic in topics)
+    pattern = re.compile(r"^(?:FUSION_)?CASE\((\w+)\)", re.MULTILINE)
+    return [name for source in sources for name in pattern.findall(source.read_text())]
+
+
+@functools.cache
+def shared_cache():
+    """Most cases fuse the same few chains, and one compile of each is enough."""
+    return {"TGSHIM_CACHE_DIR": new_folder() / "cache"}
+
+
+def run_preloaded(preload, program, *arguments, env=None, timeout=60, check=True):
+    """Only the program itself gets the libraries, and not the scripts that start it."""
+    libraries = ":".join(map(str, preload))
+    command = ["env", f"LD_PRELOAD={libraries}", PROGRAMS / program, *arguments]
+    env = {**PATIENT, "TGSIM_DEVICES": 2, **shared_cache(), **(env or {})}
+    return run(*command, shim=False, env=env, timeout=timeout, check=check)
+
+
+@functools.cache
+def plain(*arguments):
+    result = run_preloaded([], "cases", *arguments, check=False)
+    if result.returncode == SKIPPED:
+        pytest.skip(result.stderr.strip())
+    assert result.returncode == 0, f"without the shim: {result.stderr}"
+    assert result.stdout
+    return result
+
+
+def compare(*arguments, preload=(LIBRARY,), env=None):
+    """Returns the run under the shim, which has printed what the plain one did."""
+    expected = plain(*arguments).stdout
+    result = run_preloaded(preload, "cases", *arguments, env=env)
+    assert result.stdout == expected
+    return result
