@@ -6,8 +6,9 @@ BENCH_LIBRARIES := $(BUILD)/bench/call_log.so \
 .PHONY: bench bench-host bench-programs
 
 bench-programs: all $(BENCH_PROGRAMS) $(BENCH_LIBRARIES)
+test-programs: bench-programs
 
-$(BENCH_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/bench/device.o $(BUILD)/sim/libcuda.so.1
+$(BENCH_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/bench/device.o $(SIM_DRIVER)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^
 
@@ -17,7 +18,7 @@ $(BENCH_LIBRARIES): $(BUILD)/%.so: $(BUILD)/obj/%.o
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ -ldl
 
-$(BUILD)/bench/call_log.so: $(BUILD)/sim/libcuda.so.1
+$(BUILD)/bench/call_log.so: $(SIM_DRIVER)
 
 bench: bench-programs
 	$(TEST_ENV) $(PYTHON) bench/gpu.py $(BENCH_ARGS)

@@ -1,9 +1,10 @@
 .PHONY: examples demo
 
 examples: $(BUILD)/examples/heat
+test-programs: examples
 
 # The simulator's libcuda.so.1 only names the symbols; the loader picks the driver.
-$(BUILD)/examples/heat: $(BUILD)/obj/examples/heat.o $(BUILD)/sim/libcuda.so.1
+$(BUILD)/examples/heat: $(BUILD)/obj/examples/heat.o $(SIM_DRIVER)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^
 

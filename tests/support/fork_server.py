@@ -18,8 +18,8 @@ import torch
 
 
 def preload(modules):
-    # Libraries ask this as they are imported, and the true answer would start the driver.
-    with mock.patch.object(torch.cuda, "is_available", lambda: True):
+    # Libraries ask these as they are imported, and the true answers would start the driver.
+    with mock.patch.multiple(torch._C, _cuda_getDeviceCount=lambda: 1, _show_config=lambda: ""):
         for module in modules:
             importlib.import_module(module)
     assert not torch.cuda.is_initialized(), f"one of {modules} started CUDA"
