@@ -5,6 +5,8 @@
 #ifndef TGSHIM_H
 #define TGSHIM_H
 
+#include <stdint.h>
+
 #define TGSHIM_VERSION "0.1.0"
 
 #ifdef TGSHIM_WEAK
@@ -26,6 +28,9 @@ TGSHIM_API void tgshim_resume(void);
 
 /* Says that a step ends here: the current trace ends, and reports count by the step. */
 TGSHIM_API void tgshim_mark_step(void);
+
+/* How many ops the shim is holding at this moment. It submits none of them. */
+TGSHIM_API uint64_t tgshim_held_ops(void);
 
 /* The loaded library's TGSHIM_VERSION. */
 TGSHIM_API const char *tgshim_version(void);

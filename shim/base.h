@@ -15,6 +15,11 @@
 #define MIN(left, right) ((left) < (right) ? (left) : (right))
 #define MAX(left, right) ((left) > (right) ? (left) : (right))
 
+/* Times are in nanoseconds. */
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
 static inline size_t align_up(size_t value, size_t power_of_two) {
     return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
@@ -39,7 +44,7 @@ static inline uint64_t hash_bytes(const void *bytes, size_t size) {
 static inline uint64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
 #endif

@@ -7,10 +7,10 @@
 
 _Static_assert(sizeof(Token) == 32, "tokens are compared as bytes, so they must have no padding");
 
-const char *op_name(const Op *op) {
-    if (op->token.kernel)
-        return op->token.kernel->name;
-    return op->token.kind == OP_COPY ? "copy" : "memset";
+const char *token_name(const Token *token) {
+    if (token->kernel)
+        return token->kernel->name;
+    return token->kind == OP_COPY ? "copy" : "memset";
 }
 
 unsigned op_attributes(const Op *op, CUlaunchAttribute list[OP_MAX_ATTRIBUTES]) {

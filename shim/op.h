@@ -58,8 +58,19 @@ static inline bool token_equal(const Token *left, const Token *right) {
     return __builtin_memcmp(left, right, sizeof *left) == 0;
 }
 
+static inline uint64_t token_hash(const Token *token) {
+    uint64_t words[4];
+    __builtin_memcpy(words, token, sizeof words);
+    return hash_word(words[0] + words[2] * 0x100000001b3U,
+                     words[1] + words[3] * 0xc2b2ae3d27d4eb4fU);
+}
+
 /* The kernel's mangled name, "copy" or "memset". */
-const char *op_name(const Op *op);
+const char *token_name(const Token *token);
+
+static inline const char *op_name(const Op *op) {
+    return token_name(&op->token);
+}
 
 /* Hands one op to the real driver, in the current context. */
 CUresult op_launch(const Op *op, CUstream stream);

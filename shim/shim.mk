@@ -14,6 +14,6 @@ $(BUILD)/libtgshim.so: $(SHIM_OBJECTS)
 	$(LINK) -shared -Wl,-soname,libtgshim.so,-Bsymbolic,-z,now,-z,nodelete,--as-needed $^ -ldl -o $@
 
 # Unit tests link the modules without the doors, which would interpose on the test itself.
-$(BUILD)/libtgshim.a: $(filter-out %/intercept.c.o %/doors.S.o,$(SHIM_OBJECTS))
+$(BUILD)/libtgshim.a: $(filter-out %/intercept.c.o %/doors.c.o %/doors.S.o $(BUILD)/obj/shim/hooks/%,$(SHIM_OBJECTS))
 	rm -f $@
 	$(AR) rcs $@ $^

@@ -37,4 +37,32 @@ typedef struct Kernel {
 Kernel *kernel_adopt(CUfunction function);
 void kernel_free(Kernel *kernel);
 
+/* With the queue's lock held: */
+
+enum { KERNEL_CACHE_SIZE = 1024 };
+extern Kernel *kernel_cache[KERNEL_CACHE_SIZE];
+
+static inline Kernel **kernel_cache_slot(CUfunction handle) {
+    return &kernel_cache[((uintptr_t)handle * 0x9e3779b97f4a7c15U) >> 54];
+}
+
+Kernel *kernels_find_slowly(CUfunction handle, CUcontext context);
+
+/* The Kernel of a handle that the program launches in the current context. NULL if the driver
+ * does not know the handle, or there is no room for it. */
+static inline Kernel *kernels_find(CUfunction handle, CUcontext context) {
+    Kernel *kernel = *kernel_cache_slot(handle);
+    if (LIKELY(kernel && kernel->handle == handle && kernel->context == context))
+        return kernel;
+    return kernels_find_slowly(handle, context);
+}
+
+/* A function attribute of this handle changed. */
+void kernels_refresh_settings(const void *handle);
+
+/* Whether unloading this module or library may end a known Kernel. */
+bool kernels_depend_on(const void *code);
+
+void kernels_forget(void);
+
 #endif

@@ -16,6 +16,9 @@
     X(cuCtxPushCurrent)               \
     X(cuDeviceGetAttribute)           \
     X(cuDeviceGetName)                \
+    X(cuDevicePrimaryCtxGetState)     \
+    X(cuDevicePrimaryCtxRelease)      \
+    X(cuDevicePrimaryCtxRetain)       \
     X(cuDeviceGetUuid)                \
     X(cuDriverGetVersion)             \
     X(cuEventCreate)                  \
@@ -53,7 +56,7 @@
     X(cuModuleGetFunction)            \
     X(cuModuleLoadData)               \
     X(cuModuleUnload)                 \
-    X(cuPointerGetAttribute)          \
+    X(cuPointerGetAttributes)         \
     X(cuStreamCreate)                 \
     X(cuStreamCreateWithPriority)     \
     X(cuStreamDestroy)                \
@@ -67,9 +70,29 @@ typedef struct {
 #define X(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
     REAL_FUNCTIONS(X)
 #undef X
+    CUresult (*cuEventElapsedTime_v1)(float *milliseconds, CUevent start, CUevent end);
 } RealDriver;
 
 extern RealDriver real;
+
+/* Fills `real`. False if the driver lacks one of them. */
+bool real_load(void);
+
+/* The driver's handle, or NULL while the program has not loaded it. The shim never loads it. */
+void *real_driver(void);
+
+/* Whether work given to this stream now would run, and not be captured or refused. */
+bool stream_runs(CUstream stream);
+
+/* Whether two addresses lie in one loaded object. */
+bool same_object(const void *left, const void *right);
+
+/* The dlsym that the program would call without the shim: a neighbour's, or the C library's. */
+typedef void *Dlsym(void *library, const char *name);
+Dlsym *next_dlsym(void);
+
+/* Sanitizers call dlsym before they are ready to run instrumented code. */
+#define BEFORE_SANITIZERS __attribute__((no_sanitize("address", "thread", "undefined")))
 
 /* The C library's dlsym, for opening NVRTC, CUPTI and the like without passing our own door. */
 void *real_dlsym(void *library, const char *name);

@@ -44,6 +44,10 @@
     X(OLD_DRIVER, "old_driver", "the driver is older than CUDA 12.4", "") \
     X(PRIVATE_CLIENT, "private_client", "OptiX, a video codec or TensorRT is in use", "") \
     X(NO_CACHE, "no_cache", "the disk cache cannot be used, so every run compiles", "set TGSHIM_CACHE_DIR to a folder that only you can write") \
+    X(LAUNCH_BLOCKING, "launch_blocking", "CUDA_LAUNCH_BLOCKING is set", "unset it when you are done debugging") \
+    X(BYPASSED, "bypassed", "another preloaded library resolves driver calls around the shim", "put libtgshim.so first in LD_PRELOAD") \
+    X(UNSUPPORTED, "unsupported", "the program uses a driver feature that a graph would change", "") \
+    X(LATE_ERROR, "late_error", "a held op failed, and its error was returned at the next break", "") \
     X(NO_THREAD, "no_thread", "the watchdog thread could not start", "") \
     /* Not fused. */ \
     X(OPAQUE, "opaque", "not a pointwise kernel in the catalogue", "") \

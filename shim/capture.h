@@ -1,0 +1,68 @@
+/* Stage 2: one queue for the process, in program order over all threads.
+ *
+ * An op is held only while a hot trace predicts it, and only until its chunk is complete. Anything
+ * else first has the held ops submitted, and is then for the caller to forward. Every function
+ * takes the queue's lock itself. `call` names a driver function, and is never freed. */
+#ifndef TGSHIM_CAPTURE_H
+#define TGSHIM_CAPTURE_H
+
+#include "op.h"
+
+/* An op as the program gave it, with its arguments still in the program's memory. */
+typedef struct {
+    Token token; /* capture fills in a kernel and its settings */
+    uint32_t grid[3];
+    Reason refusal; /* why it must not be held, or REASON_NONE */
+    CUfunction handle;
+    void *const *parameters; /* a pointer to each argument; or */
+    const void *buffer;      /* all of them, packed */
+    size_t buffer_size;
+} Launch;
+
+/* True if the op was taken. If not, forward it and pass the result through capture_forwarded(). */
+bool capture_launch(Launch *launch, CUstream stream, const char *call);
+
+void capture_failed(void);
+
+/* An op that fails must never go hot, or its error would come late. */
+static inline CUresult capture_forwarded(CUresult result) {
+    if (UNLIKELY(result != CUDA_SUCCESS))
+        capture_failed();
+    return result;
+}
+
+void capture_cut(Reason cause, const char *call);
+
+typedef struct {
+    uint64_t ops;        /* since the break before */
+    CUresult late_error; /* of a held op; the break must return it */
+} Break;
+
+Break capture_break(void);
+
+/* Submits what is held, and ends nothing. */
+void capture_submit(void);
+
+/* Cuts, and holds nothing until the matching resume. */
+void capture_pause(Reason cause, const char *call);
+void capture_resume(void);
+
+void capture_mark_step(void);
+void capture_settings_changed(const void *handle);
+
+/* Only while paused. The last two also need the fuse stage suspended. */
+bool capture_drop_plans(void); /* true if there were graphs */
+void capture_forget_code(const void *code);
+void capture_forget_context(CUcontext context);
+
+/* The watchdog's tick. */
+bool capture_check_progress(void);
+
+/* At exit: submits, and pauses for good. False if another thread is stuck with the lock. */
+bool capture_finish(void);
+
+/* These two take no lock. The turn changes with every op, cut and break. */
+uint64_t capture_turn(void);
+uint64_t capture_held_ops(void);
+
+#endif

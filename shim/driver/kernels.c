@@ -1,0 +1,170 @@
+#include "driver/kernels.h"
+
+#include "driver/handles.h"
+#include "driver/real.h"
+#include "hash.h"
+#include "options.h"
+
+enum { MAX_KERNELS = 1 << 15, MAX_ARGUMENTS_SIZE = 32764 };
+
+typedef struct {
+    CUfunction handle;
+    CUcontext context;
+} KernelKey;
+
+/* The parameters and the name follow it in one allocation. */
+typedef struct {
+    Kernel kernel;
+    KernelKey key;
+    const void *code;
+    UT_hash_handle hh;
+    Parameter parameters[];
+} KernelRecord;
+
+Kernel *kernel_cache[KERNEL_CACHE_SIZE];
+static KernelRecord *records;
+
+/* Holding one of these would stall every other rank too. */
+static bool waits_for_peers(const char *name) {
+    static const char *const marks[] = {"nccl", "nvshmem", "symmetric_memory", "cross_device_"};
+    for (size_t index = 0; index < COUNT_OF(marks); index++)
+        if (strcasestr(name, marks[index]))
+            return true;
+    return false;
+}
+
+/* The driver ends the list with INVALID_VALUE. Any other ending leaves the layout unknown. */
+static bool read_parameters(CUfunction function, Parameter *parameters, uint32_t *count) {
+    size_t end = 0;
+    for (*count = 0; *count < KERNEL_MAX_PARAMETERS; ++*count) {
+        size_t offset = 0;
+        size_t size = 0;
+        CUresult result = real.cuFuncGetParamInfo(function, *count, &offset, &size);
+        if (result != CUDA_SUCCESS)
+            return result == CUDA_ERROR_INVALID_VALUE;
+        if (offset < end || offset + size > MAX_ARGUMENTS_SIZE)
+            return false;
+        end = offset + size;
+        parameters[*count] = (Parameter){(uint16_t)offset, (uint16_t)size};
+    }
+    return false;
+}
+
+static KernelRecord *describe(CUfunction handle, CUfunction function, CUcontext context) {
+    const char *name = NULL;
+    if (real.cuFuncGetName(&name, function) != CUDA_SUCCESS || !name)
+        return NULL;
+    Parameter parameters[KERNEL_MAX_PARAMETERS];
+    uint32_t count = 0;
+    bool known_layout = read_parameters(function, parameters, &count);
+
+    size_t name_size = strlen(name) + 1;
+    KernelRecord *record = calloc(1, sizeof *record + count * sizeof(Parameter) + name_size);
+    if (!record)
+        return NULL;
+    record->kernel = (Kernel){
+        .handle = handle,
+        .function = function,
+        .context = context,
+        .name = memcpy(record->parameters + count, name, name_size),
+        .refusal = known_layout ? REASON_NONE : REASON_UNKNOWN_LAUNCH,
+        .arguments_size = count ? parameters[count - 1].offset + parameters[count - 1].size : 0,
+        .parameter_count = count,
+        .parameters = memcpy(record->parameters, parameters, count * sizeof(Parameter)),
+    };
+    return record;
+}
+
+Kernel *kernel_adopt(CUfunction function) {
+    CUcontext context = NULL;
+    if (real.cuCtxGetCurrent(&context) != CUDA_SUCCESS)
+        return NULL;
+    Kernel *kernel = (Kernel *)describe(function, function, context);
+    if (kernel && kernel->refusal == REASON_NONE)
+        return kernel;
+    free(kernel);
+    return NULL;
+}
+
+void kernel_free(Kernel *kernel) {
+    free(kernel);
+}
+
+static void read_settings(Kernel *kernel) {
+    kernel->settings = handles_find(kernel->handle).settings;
+    if (kernel->function != kernel->handle)
+        kernel->settings += 3 * handles_find(kernel->function).settings;
+}
+
+/* A cuKernel query on a CUfunction can crash, so a stranger is first asked as a function. */
+static CUfunction function_of(CUfunction handle, bool is_cukernel) {
+    if (!is_cukernel) {
+        int threads = 0;
+        CUresult result =
+            real.cuFuncGetAttribute(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle);
+        if (result == CUDA_SUCCESS)
+            return handle;
+        if (result != CUDA_ERROR_INVALID_HANDLE && result != CUDA_ERROR_INVALID_VALUE)
+            return NULL;
+    }
+    CUfunction function = NULL;
+    return real.cuKernelGetFunction(&function, (CUkernel)handle) == CUDA_SUCCESS ? function : NULL;
+}
+
+static KernelRecord *meet(KernelKey key) {
+    if (!key.handle || !key.context || HASH_COUNT(records) >= MAX_KERNELS)
+        return NULL;
+    HandleNote note = handles_find(key.handle);
+    CUfunction function = function_of(key.handle, note.is_cukernel);
+    KernelRecord *record = function ? describe(key.handle, function, key.context) : NULL;
+    if (!record)
+        return NULL;
+
+    record->key = key;
+    record->code = note.code;
+    record->kernel.origin = note.origin;
+    read_settings(&record->kernel);
+    if (waits_for_peers(record->kernel.name))
+        record->kernel.refusal = REASON_COLLECTIVE;
+    else if (options_skips(record->kernel.name))
+        record->kernel.refusal = REASON_SKIPPED;
+
+    HASH_ADD(hh, records, key, sizeof key, record);
+    if (HASH_ADDED(record))
+        return record;
+    free(record);
+    return NULL;
+}
+
+Kernel *kernels_find_slowly(CUfunction handle, CUcontext context) {
+    KernelKey key = {handle, context};
+    KernelRecord *record = NULL;
+    HASH_FIND(hh, records, &key, sizeof key, record);
+    if (!record)
+        record = meet(key);
+    return *kernel_cache_slot(handle) = (Kernel *)record;
+}
+
+void kernels_refresh_settings(const void *handle) {
+    for (KernelRecord *record = records; record; record = record->hh.next)
+        if (record->kernel.handle == handle || record->kernel.function == handle)
+            read_settings(&record->kernel);
+}
+
+bool kernels_depend_on(const void *code) {
+    for (const KernelRecord *record = records; record; record = record->hh.next)
+        if (!record->code || record->code == code)
+            return true;
+    return false;
+}
+
+void kernels_forget(void) {
+    KernelRecord *record = records;
+    HASH_CLEAR(hh, records);
+    while (record) {
+        KernelRecord *next = record->hh.next;
+        free(record);
+        record = next;
+    }
+    memset(kernel_cache, 0, sizeof kernel_cache);
+}

@@ -1,0 +1,218 @@
+#include "guards.h"
+
+#include "driver/gauges.h"
+#include "options.h"
+#include "report/events.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool guards_fusable(const Token *token) {
+    return options.mode != MODE_REPLAY && fuse_candidate(token);
+}
+
+SLOW_PATH static bool prepare(Plan *plan, const Run *held) {
+    RunSlot *runs = calloc((held->count + 1) / 2, sizeof *runs);
+    const Op **ops = malloc(held->count * sizeof *ops);
+    if (!runs || !ops) {
+        free(runs);
+        free(ops);
+        return false;
+    }
+    RunSlot *last = NULL;
+    for (uint32_t offset = 0; offset < held->count; offset++) {
+        if (!guards_fusable(&held->ops[offset].token))
+            continue;
+        if (!last || last->offset + last->count != offset) {
+            last = &runs[plan->run_count++];
+            last->offset = offset;
+        }
+        last->count++;
+    }
+    plan->runs = runs;
+    plan->ops = ops;
+    plan->capacity = held->count;
+    return true;
+}
+
+/* A pass that verifies has more ops than the program gave. */
+static bool has_room(Plan *plan, uint32_t count) {
+    if (LIKELY(count <= plan->capacity))
+        return true;
+    const Op **grown = realloc(plan->ops, count * sizeof *grown);
+    if (!grown)
+        return false;
+    plan->ops = grown;
+    plan->capacity = count;
+    return true;
+}
+
+/* Fills plan->ops with the held ops, each run replaced by what the fuse stage makes of it. */
+static Fused fuse_runs(Plan *plan, const Run *held) {
+    Fused all = {.settled = true};
+    uint32_t taken = 0;
+    for (RunSlot *slot = plan->runs; slot < plan->runs + plan->run_count; slot++) {
+        while (taken < slot->offset)
+            plan->ops[all.count++] = &held->ops[taken++];
+
+        uint32_t end = slot->offset + slot->count;
+        Run run = *held;
+        run.ops += slot->offset;
+        run.position += slot->offset;
+        run.count = slot->count;
+        run.until = end < held->count ? held->ops[end].mark : held->until;
+        Fused fused;
+        bool replaced = fuse_run(&slot->memo, &run, &fused);
+        all.bytes_before += fused.bytes_before;
+        all.bytes_after += fused.bytes_after;
+        all.settled &= fused.settled;
+        if (!replaced || !has_room(plan, all.count + fused.count + held->count - end))
+            continue;
+
+        for (uint32_t index = 0; index < fused.count; index++)
+            plan->ops[all.count++] = fused.ops[index];
+        taken = end;
+        all.fused_ops += fused.fused_ops;
+        all.fused_kernels += fused.fused_kernels;
+        all.direct |= fused.direct;
+    }
+    while (taken < held->count)
+        plan->ops[all.count++] = &held->ops[taken++];
+    all.ops = plan->ops;
+    return all;
+}
+
+static bool tokens_match(const Graph *graph, OpList list) {
+    if (!graph || graph->count != list.count)
+        return false;
+    for (uint32_t index = 0; index < list.count; index++)
+        if (!token_equal(&graph->nodes[index].op.token, &list.ops[index]->token))
+            return false;
+    return true;
+}
+
+static Graph *put_first(Plan *plan, uint32_t from, Graph *graph) {
+    for (; from > 0; from--)
+        plan->graphs[from] = plan->graphs[from - 1];
+    return plan->graphs[0] = graph;
+}
+
+/* A plan whose graphs keep failing, or never fit, builds ever more rarely. A long good spell is
+ * forgiven everything before it. */
+static bool is_due_to_build(Plan *plan) {
+    enum { FREE_BUILDS = PLAN_GRAPHS + 1, LONGEST_WAIT_BITS = 10, GOOD_SPELL = 256 };
+    if (plan->uses < plan->next_build)
+        return false;
+    if (plan->uses > plan->next_build + GOOD_SPELL)
+        plan->recent_builds = 0;
+    plan->recent_builds = MIN(plan->recent_builds + 1, FREE_BUILDS + LONGEST_WAIT_BITS);
+    uint32_t doublings = plan->recent_builds - MIN(plan->recent_builds, FREE_BUILDS);
+    plan->next_build = plan->uses + (1U << doublings);
+    return true;
+}
+
+SLOW_PATH static Graph *build(Plan *plan, const Batch *batch, OpList list, Outcome *outcome) {
+    /* The first answer of the fuse stage is rarely its last. */
+    if (!batch->may_build || (!outcome->settled && plan->uses < 3) || !is_due_to_build(plan))
+        return NULL;
+    Reason refusal = REASON_NONE;
+    Graph *graph = replay_build(list, batch->run.context, &refusal);
+    if (!graph) {
+        outcome->wants_room = refusal == REASON_LIMIT;
+        report_aside(refusal, "building a graph");
+        return NULL;
+    }
+    report_graph(batch->run.trace, plan->first, plan->end - plan->first, graph->count,
+                 graph->executable);
+    replay_destroy(plan->graphs[PLAN_GRAPHS - 1]);
+    return put_first(plan, PLAN_GRAPHS - 1, graph);
+}
+
+static Graph *find_graph(Plan *plan, OpList list) {
+    for (uint32_t index = 0; index < PLAN_GRAPHS; index++)
+        if (tokens_match(plan->graphs[index], list))
+            return put_first(plan, index, plan->graphs[index]);
+    return NULL;
+}
+
+/* Any byte that differs is patched, padding too: only a recogniser can say what a kernel reads. */
+static bool patch(Graph *graph, OpList list) {
+    for (uint32_t index = 0; index < list.count; index++) {
+        Node *node = &graph->nodes[index];
+        const Op *op = list.ops[index];
+        bool same = memcmp(node->op.grid, op->grid, sizeof op->grid) == 0 &&
+                    memcmp(node->op.arguments, op->arguments, op->size) == 0;
+        if (!same && !replay_patch(graph, node, op))
+            return false;
+    }
+    return true;
+}
+
+static bool launch_graph(Plan *plan, const Run *held, OpList list) {
+    Graph *graph = plan->graphs[0];
+    if (LIKELY(patch(graph, list) && replay_launch(graph, held->stream)))
+        return true;
+    report_side_exit(held->trace, plan->first, REASON_GRAPH_REJECTED, op_name(list.ops[0]),
+                     op_name(list.ops[0]));
+    replay_destroy(graph);
+    plan->graphs[0] = NULL;
+    return false;
+}
+
+static void launch(Plan *plan, const Batch *batch, const Fused *fused, Outcome *outcome) {
+    CUstream stream = batch->run.stream;
+    OpList list = {fused->ops, fused->count};
+    Way way = {.as_graph = list.count > 1 && !fused->direct};
+    if (way.as_graph && options.policy == POLICY_MEASURED)
+        way = policy_choose_way(&plan->launch_costs);
+    if (way.as_graph && !find_graph(plan, list))
+        way = (Way){.as_graph = build(plan, batch, list, outcome) != NULL};
+
+    bool backlog = way.timed && gauge_backlog(stream);
+    uint64_t began = way.timed ? now_ns() : 0;
+    if (!way.as_graph || !launch_graph(plan, &batch->run, list))
+        for (uint32_t index = 0; index < list.count; index++)
+            replay_directly(list.ops[index], stream);
+    if (way.timed)
+        policy_learn_way(&plan->launch_costs, way, now_ns() - began, backlog);
+}
+
+Outcome guards_submit(Plan *plan, const Batch *batch) {
+    const Run *held = &batch->run;
+    bool observing = options.mode == MODE_OBSERVE;
+    if (UNLIKELY(!plan->ops) && !prepare(plan, held)) {
+        report_aside(REASON_NO_MEMORY, "a plan");
+        for (uint32_t index = 0; index < held->count && !observing; index++)
+            replay_directly(&held->ops[index], held->stream);
+        return (Outcome){0};
+    }
+
+    plan->uses++;
+    Fused fused = fuse_runs(plan, held);
+    Outcome outcome = {.settled = fused.settled};
+    if (observing)
+        return outcome;
+    launch(plan, batch, &fused, &outcome);
+
+    plan->hold_costs.ops_before = held->count;
+    plan->hold_costs.ops_after = fused.count;
+    plan->hold_costs.bytes_before = fused.bytes_before;
+    plan->hold_costs.bytes_after = fused.bytes_after;
+    tally(&totals.replayed_ops, held->count);
+    tally(&totals.fused_ops, fused.fused_ops);
+    tally(&totals.fused_kernels, fused.fused_kernels);
+    tally(&totals.bytes_before, fused.bytes_before);
+    tally(&totals.bytes_after, fused.bytes_after);
+    return outcome;
+}
+
+void plan_release(Plan *plan) {
+    for (uint32_t index = 0; index < PLAN_GRAPHS; index++)
+        replay_destroy(plan->graphs[index]);
+    for (uint32_t index = 0; index < plan->run_count; index++)
+        if (plan->runs[index].memo)
+            fuse_memo_free(plan->runs[index].memo);
+    free(plan->runs);
+    free(plan->ops);
+    *plan = (Plan){0};
+}

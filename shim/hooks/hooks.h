@@ -1,0 +1,97 @@
+/* The functions that run in place of the driver's. Each has one shape: ENTER_HOOK, tell capture,
+ * and FORWARD to whatever its door stands for unless the op was taken. */
+#ifndef TGSHIM_HOOKS_HOOKS_H
+#define TGSHIM_HOOKS_HOOKS_H
+
+#include "doors.h"
+
+#include <cuda.h>
+
+typedef struct {
+    const Door *door;
+    void *target;
+} Call;
+
+#define ENTER_HOOK(call)                                                                       \
+    const Call call = {this_thread.door,                                                       \
+                       atomic_load_explicit(&this_thread.door->target, memory_order_relaxed)}; \
+    ENTER_SHIM(visit)
+
+/* The wrapped function, with the type of `like`. */
+#define FORWARD(call, like) ((__typeof__(&(like)))(call).target)
+
+/* A hook that serves several functions, and reads few of their arguments or none, takes the six
+ * argument registers as words. Every such function has at most six, all integers or pointers. */
+typedef uintptr_t Word;
+#define WORDS Word first, Word second, Word third, Word fourth, Word fifth, Word sixth
+#define THE_WORDS first, second, third, fourth, fifth, sixth
+typedef CUresult WordHook(WORDS);
+
+static inline CUresult forward_words(Call call, WORDS) {
+    return ((WordHook *)call.target)(THE_WORDS);
+}
+
+static inline const char *call_name(Call call) {
+    return call.door->entry->symbol;
+}
+
+/* The stream that the call means, with no default left to its flavour. */
+static inline CUstream call_stream(Call call, CUstream stream) {
+    if (stream)
+        return stream;
+    return call.door->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
+/* doors.c */
+CUresult hook_get_proc_address(const char *name, void **function, int version, cuuint64_t flags);
+__typeof__(cuGetProcAddress) hook_get_proc_address_v2;
+
+/* intercept.c */
+__typeof__(cuLaunchKernel) hook_launch;
+__typeof__(cuLaunchKernelEx) hook_launch_ex;
+
+/* waits.c */
+WordHook hook_synchronize, hook_wait;
+
+/* Forwards a call in which the host waits, as a break. */
+CUresult forward_break(Call call, Reason cause, WORDS);
+
+/* A synchronise that directly follows a copy is put down to it: `.item()` is such a pair. */
+void note_copy(Reason cause, const void *host, bool already_reported);
+bool is_pageable(const void *host);
+
+/* copies.c */
+WordHook hook_copy, hook_copy_async, hook_device_copy, hook_device_copy_async;
+WordHook hook_download, hook_download_async, hook_upload, hook_upload_async;
+WordHook hook_memset8, hook_memset16, hook_memset32;
+WordHook hook_memset8_async, hook_memset16_async, hook_memset32_async;
+WordHook hook_sync_memops;
+
+/* allocations.c */
+WordHook hook_needs_memory, hook_alloc, hook_alloc_pitch, hook_alloc_async, hook_alloc_from_pool;
+WordHook hook_free, hook_free_async, hook_create, hook_release, hook_map, hook_unmap;
+
+/* If the call ran out of device memory, gives back the shim's own. True if it is worth a retry. */
+bool made_room(Call call, CUresult result);
+CUresult forward_needing_memory(Call call, WORDS);
+
+/* code.c */
+WordHook hook_load_module, hook_load_module_file, hook_get_kernel, hook_get_part, hook_unload;
+WordHook hook_function_attribute, hook_kernel_attribute, hook_function_cache, hook_kernel_cache;
+__typeof__(cuLibraryLoadData) hook_load_library;
+__typeof__(cuLibraryLoadFromFile) hook_load_library_file;
+
+/* contexts.c */
+WordHook hook_init, hook_set_limit, hook_destroy_context, hook_destroy_stream;
+WordHook hook_retain_primary, hook_release_primary, hook_reset_primary;
+WordHook hook_begin_capture, hook_end_capture;
+
+/* Whether holding ops is unsafe once a call has missed this hook. */
+static inline bool hook_is_indispensable(WordHook *hook) {
+    return hook == hook_unload || hook == hook_destroy_context || hook == hook_release_primary ||
+           hook == hook_reset_primary || hook == hook_destroy_stream || hook == hook_map ||
+           hook == hook_unmap || hook == hook_begin_capture ||
+           (void *)hook == (void *)hook_get_proc_address;
+}
+
+#endif

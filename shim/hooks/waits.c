@@ -1,0 +1,60 @@
+/* Breaks: the calls in which the host waits for the device. */
+#include "hooks/hooks.h"
+
+#include "capture.h"
+#include "driver/real.h"
+#include "report/events.h"
+
+static _Thread_local struct {
+    Reason cause;
+    const void *host; /* the source of an upload */
+    bool already_reported;
+    uint64_t turn; /* capture_turn() just after the copy */
+} last_copy;
+
+void note_copy(Reason cause, const void *host, bool already_reported) {
+    last_copy.cause = cause;
+    last_copy.host = host;
+    last_copy.already_reported = already_reported;
+    last_copy.turn = capture_turn();
+}
+
+bool is_pageable(const void *host) {
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;
+    void *value = &type;
+    return real.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)host) != CUDA_SUCCESS ||
+           type == 0;
+}
+
+/* REASON_NONE is a wait that was reported with the copy before it. */
+CUresult forward_break(Call call, Reason cause, WORDS) {
+    Break pause = capture_break();
+    uint64_t began = now_ns();
+    this_thread.waiting = true;
+    CUresult result = forward_words(call, THE_WORDS);
+    this_thread.waiting = false;
+    if (cause != REASON_NONE)
+        report_break(cause, call_name(call), pause.ops, began);
+    return pause.late_error != CUDA_SUCCESS ? pause.late_error : result;
+}
+
+static Reason why_synchronize(void) {
+    Reason cause = last_copy.cause;
+    last_copy.cause = REASON_NONE;
+    if (cause == REASON_NONE || last_copy.turn != capture_turn())
+        return REASON_SYNCHRONIZE;
+    if (last_copy.already_reported)
+        return REASON_NONE;
+    return last_copy.host && is_pageable(last_copy.host) ? REASON_PAGEABLE_COPY : cause;
+}
+
+CUresult hook_synchronize(WORDS) {
+    ENTER_HOOK(call);
+    return forward_break(call, why_synchronize(), THE_WORDS);
+}
+
+CUresult hook_wait(WORDS) {
+    ENTER_HOOK(call);
+    return forward_break(call, call.door->entry->reason, THE_WORDS);
+}

@@ -1,0 +1,169 @@
+#include "life.h"
+
+#include "capture.h"
+#include "driver/real.h"
+#include "fuse.h"
+#include "lock.h"
+#include "options.h"
+#include "process.h"
+#include "report/events.h"
+#include "watchdog.h"
+
+#include <stdlib.h>
+#include <tgshim.h>
+
+enum { OLDEST_DRIVER = 12040 };
+
+static struct {
+    Lock lock;
+    _Atomic bool started, only_forwards;
+    void (*on_change)(void);
+    Reason stop_reason;
+    const char *stop_detail;
+    unsigned pauses;
+} life;
+
+static void only_forward(void) {
+    life.only_forwards = true;
+    life.on_change();
+}
+
+static void in_forked_child(void) {
+    process_forked = true;
+    only_forward();
+}
+
+static void at_exit(void) {
+    if (process_forked)
+        return;
+    /* A signal handler that calls exit() may have interrupted us with a lock held. */
+    if (this_thread.inside && !this_thread.waiting)
+        return;
+    ENTER_SHIM(visit);
+    if (capture_finish())
+        only_forward();
+    watchdog_finish();
+    fuse_finish();
+    report_finish();
+}
+
+void life_prepare(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, options_load);
+}
+
+static bool driver_will_do(void) {
+    int version = 0;
+    return real_load() && real.cuDriverGetVersion(&version) == CUDA_SUCCESS &&
+           version >= OLDEST_DRIVER;
+}
+
+static void stop(Reason reason, const char *detail) {
+    capture_pause(reason, detail);
+    report_inactive(reason, detail);
+}
+
+/* Returns whether calls are to be watched. */
+static bool start(bool sees_all) {
+    if (options.mode == MODE_OFF || pthread_atfork(NULL, NULL, in_forked_child) != 0)
+        return false;
+    report_start();
+    if (atexit(at_exit) != 0) {
+        report_inactive(REASON_NO_MEMORY, "atexit");
+        return false;
+    }
+    if (!driver_will_do()) {
+        report_inactive(REASON_OLD_DRIVER, "");
+        return false;
+    }
+
+    const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
+    if (life.stop_reason != REASON_NONE)
+        stop(life.stop_reason, life.stop_detail);
+    else if (!sees_all)
+        stop(REASON_BYPASSED, "dlsym");
+    else if (blocking && *blocking == '1')
+        stop(REASON_LAUNCH_BLOCKING, "");
+    if (!watchdog_start(capture_check_progress))
+        stop(REASON_NO_THREAD, "");
+    if (life.pauses > 0)
+        capture_pause(REASON_PAUSED, "tgshim_pause");
+    return true;
+}
+
+void life_start(bool sees_all, void (*on_change)(void)) {
+    life_prepare();
+    lock_take(&life.lock);
+    if (!life.started) {
+        life.on_change = on_change;
+        life.only_forwards = !start(sees_all);
+        life.started = true;
+    }
+    lock_give(&life.lock);
+}
+
+bool life_started(void) {
+    return life.started || process_forked;
+}
+
+bool life_only_forwards(void) {
+    return life.only_forwards;
+}
+
+static bool is_watching(void) {
+    return life.started && !life.only_forwards;
+}
+
+void life_stop(Reason reason, const char *detail) {
+    if (life.only_forwards)
+        return;
+    lock_take(&life.lock);
+    if (life.stop_reason == REASON_NONE) {
+        life.stop_reason = reason;
+        life.stop_detail = detail;
+        if (is_watching())
+            stop(reason, detail);
+    }
+    lock_give(&life.lock);
+}
+
+/* --- tgshim.h --- */
+
+static bool may_enter(void) {
+    return !life.only_forwards && !this_thread.inside;
+}
+
+void tgshim_pause(void) {
+    if (!may_enter())
+        return;
+    ENTER_SHIM(visit);
+    lock_take(&life.lock);
+    if (life.pauses++ == 0 && is_watching())
+        capture_pause(REASON_PAUSED, "tgshim_pause");
+    lock_give(&life.lock);
+}
+
+void tgshim_resume(void) {
+    if (!may_enter())
+        return;
+    ENTER_SHIM(visit);
+    lock_take(&life.lock);
+    if (life.pauses > 0 && --life.pauses == 0 && is_watching())
+        capture_resume();
+    lock_give(&life.lock);
+}
+
+void tgshim_mark_step(void) {
+    if (!may_enter() || !is_watching())
+        return;
+    ENTER_SHIM(visit);
+    capture_mark_step();
+}
+
+uint64_t tgshim_held_ops(void) {
+    return is_watching() ? capture_held_ops() : 0;
+}
+
+const char *tgshim_version(void) {
+    return TGSHIM_VERSION;
+}

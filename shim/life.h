@@ -1,0 +1,23 @@
+/* The shim's life in a process: it starts at the first use of CUDA, and ends at exit or in a
+ * forked child. The functions of tgshim.h are here too. */
+#ifndef TGSHIM_LIFE_H
+#define TGSHIM_LIFE_H
+
+#include "base.h"
+#include "report/reasons.h"
+
+/* Reads the settings, once. cuInit does no more than this. */
+void life_prepare(void);
+
+/* `sees_all` says that no driver call can go around the doors. `on_change` is called when
+ * life_only_forwards() becomes true later. */
+void life_start(bool sees_all, void (*on_change)(void));
+bool life_started(void);
+
+/* Whether calls must not even be watched: TGSHIM_MODE=off, an old driver, a forked child, exit. */
+bool life_only_forwards(void);
+
+/* From now on nothing is held, though breaks are still reported. It may come before the start. */
+void life_stop(Reason reason, const char *detail);
+
+#endif

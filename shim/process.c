@@ -1,0 +1,23 @@
+#include "process.h"
+
+#include <signal.h>
+
+bool process_forked;
+_Thread_local ThreadState this_thread;
+
+static void *run_inside(void *body) {
+    this_thread.inside = true;
+    return ((void *(*)(void *))body)(NULL);
+}
+
+bool process_start_thread(pthread_t *thread, const char *name, void *(*body)(void *)) {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(thread, NULL, run_inside, (void *)body) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started)
+        pthread_setname_np(*thread, name);
+    return started;
+}

@@ -1,0 +1,55 @@
+/* Stage 5: ops reach the driver, one by one or as a CUDA graph.
+ *
+ * A graph is a straight chain of explicit nodes on the program's own addresses. Everything here
+ * runs under the queue's lock, in the ops' context. */
+#ifndef TGSHIM_REPLAY_H
+#define TGSHIM_REPLAY_H
+
+#include "op.h"
+
+typedef struct {
+    const Op *const *ops;
+    uint32_t count;
+} OpList;
+
+typedef struct {
+    Op op; /* as the executable graph has it now */
+    CUgraphNode handle;
+} Node;
+
+typedef struct {
+    CUgraph graph;
+    CUgraphExec executable;
+    CUcontext context;
+    uint32_t count;
+    uint64_t device_bytes;
+    Node nodes[];
+} Graph;
+
+/* An error is kept for replay_take_error(), and the ops after it still go. */
+void replay_directly(const Op *op, CUstream stream);
+
+/* The first error that a held op met since the last call. */
+CUresult replay_take_error(void);
+
+/* NULL, with the reason, if the driver refuses it or graphs have used up their memory. */
+Graph *replay_build(OpList list, CUcontext context, Reason *refusal);
+
+/* Gives a node the grid and arguments of an op with the same token. After false the graph is
+ * good only for replay_destroy(). */
+bool replay_patch(Graph *graph, Node *node, const Op *op);
+
+/* False means that nothing was enqueued. */
+bool replay_launch(Graph *graph, CUstream stream);
+
+/* The graph may still be running. NULL is allowed. */
+void replay_destroy(Graph *graph);
+
+bool replay_has_graphs(void);
+
+/* Adds to one of the report's totals, which another thread may be reading. */
+static inline void tally(uint64_t *total, uint64_t amount) {
+    __atomic_store_n(total, *total + amount, __ATOMIC_RELAXED);
+}
+
+#endif
