@@ -78,8 +78,15 @@ SIM_RUNTIME := $(filter-out %/cuda12.c %/cuda13.c,$(wildcard tests/sim/runtime/*
 $(foreach major,12 13,\
 	$(eval $(call sim_standin,libcudart,$(major),$(SIM_RUNTIME) tests/sim/runtime/cuda$(major).c)))
 
-# Programs that are not Python find CUDA 13's runtime by the search path.
-sim-core: $(SIM)/libcudart.so.13
+$(SIM_GENERATED)/libcupti.names: $(CUDA_INCLUDE)/cuda.h
+	@mkdir -p $(@D)
+	echo '$(HASH)include <cupti.h>' | $(CC) $(C_DIALECT) -E -P -x c - | \
+		sed -nE 's/^CUptiResult +(cupti\w+) *\(.*/NAME(\1)/p' | sort -u >$@
+
+$(foreach major,12 13,$(eval $(call sim_standin,libcupti,$(major),$(wildcard tests/sim/cupti/*.c))))
+
+# Programs that are not Python find these two of CUDA 13 by the search path.
+sim-core: $(SIM)/libcudart.so.13 $(SIM)/libcupti.so.13
 $(SIM)/%.so.13: $(SIM)/cuda13/%.so.13
 	ln -sf cuda13/$(@F) $@
 

@@ -26,7 +26,23 @@ struct tgsim_activity {
     bool from_host, to_host;
 };
 
-/* Sets the one function that is told of each activity, or none. It runs under the driver's lock. */
-void tgsim_observe(void (*observer)(const struct tgsim_activity *));
+/* One call of the driver that is about to return. */
+struct tgsim_call {
+    const char *name;
+    uint32_t correlation;
+    bool submitted;     /* it queued kernels, copies or memsets */
+    const char *kernel; /* the name of the one that it launched, if any */
+    const void *params; /* for cuLaunchKernel and cuLaunchKernelEx, as CUPTI lays them out */
+};
+
+struct tgsim_observer {
+    void (*on_activity)(const struct tgsim_activity *); /* under the driver's lock */
+    void (*on_call)(const struct tgsim_call *);         /* outside it */
+};
+
+/* Attaches or detaches an observer. Fails if another is attached. */
+bool tgsim_observe(const struct tgsim_observer *observer, bool attach);
+/* The `graph` of an executable graph's activities, or zero for a bad handle. */
+uint32_t tgsim_graph_id(void *executable);
 
 #endif

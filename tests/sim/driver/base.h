@@ -5,6 +5,8 @@
 #ifndef TGSIM_BASE_H
 #define TGSIM_BASE_H
 
+#include "../tgsim.h"
+
 #include <cuda.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -52,10 +54,12 @@ struct thread {
     bool per_thread_next; /* set by the _ptsz or _ptds door that the next call comes through */
     bool per_thread;      /* in this call, stream 0 is the per-thread stream */
     bool in_callback;
+    struct tgsim_call call;
 };
 
 extern _Thread_local struct thread this_thread;
 extern pthread_mutex_t driver_lock;
+extern const struct tgsim_observer *observer;
 
 enum needs {
     NEEDS_NOTHING,
@@ -75,6 +79,8 @@ void call_leave(const struct call *call);
     __attribute__((cleanup(call_leave))) const struct call this_call = \
         call_enter(needs, __func__, __builtin_return_address(0));      \
     TRY(this_call.status)
+
+uint32_t note_submission(void); /* returns the current call's correlation number */
 
 /* Known before cuInit, unlike the other settings. */
 int driver_version(void);

@@ -118,6 +118,13 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
     return CUDA_SUCCESS;
 }
 
+uint32_t tgsim_graph_id(void *executable) {
+    pthread_mutex_lock(&driver_lock);
+    uint32_t id = check(executable) == CUDA_SUCCESS ? (uint32_t)((CUgraphExec)executable)->id : 0;
+    pthread_mutex_unlock(&driver_lock);
+    return id;
+}
+
 CUresult cuGraphExecGetFlags(CUgraphExec executable, cuuint64_t *flags) {
     ENTER(NEEDS_INIT);
     TRY(check(executable));
@@ -153,10 +160,10 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     counters.submissions++;
     counters.ops += executable->enabled_ops;
     counters.graph_ops += executable->enabled_ops;
-    if (!settings.execute && !executable->other_steps && !queue_is_observed())
+    if (!settings.execute && !executable->other_steps && !observer)
         return CUDA_SUCCESS;
 
-    struct origin origin = {(uint32_t)unique_id(), (uint32_t)executable->id};
+    struct origin origin = {note_submission(), (uint32_t)executable->id};
     queue_join_implicitly(stream);
     queue_add_wait(stream, executable->last_launch);
     for (size_t position = 0; position < executable->count; position++) {

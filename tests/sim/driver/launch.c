@@ -6,6 +6,7 @@
 #include "module.h"
 #include "stream.h"
 
+#include <cupti.h>
 #include <stdio.h>
 
 static uint64_t volume(const uint32_t shape[3]) {
@@ -177,6 +178,7 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction function, void *
     }
     TRY(kernel_check(&op.kernel));
     TRY(stream_submit(stream, &op));
+    this_thread.call.kernel = function->info->name;
     if (event)
         event_record(event, stream);
     return CUDA_SUCCESS;
@@ -184,7 +186,9 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction function, void *
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **pointers,
                           void **extra) {
+    cuLaunchKernelEx_params params = {config, function, pointers, extra};
     ENTER(NEEDS_CONTEXT);
+    this_thread.call.params = &params;
     REQUIRE(config && (config->attrs || !config->numAttrs), INVALID_VALUE);
     return launch(config, function, pointers, extra);
 }
@@ -192,7 +196,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **pointers, void **extra) {
+    cuLaunchKernel_params params = {function, grid_x,       grid_y, grid_z,   block_x, block_y,
+                                    block_z,  shared_bytes, stream, pointers, extra};
     ENTER(NEEDS_CONTEXT);
+    this_thread.call.params = &params;
     CUlaunchConfig config = {grid_x,  grid_y,       grid_z, block_x, block_y,
                              block_z, shared_bytes, stream, NULL,    0};
     return launch(&config, function, pointers, extra);

@@ -1,5 +1,4 @@
 /* The driver's life in a process: settings, cuInit, the way into a call, fork and the report. */
-#include "../tgsim.h"
 #include "context.h"
 #include "queue.h"
 
@@ -15,6 +14,7 @@ struct settings settings;
 struct counters counters;
 _Thread_local struct thread this_thread;
 pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
+const struct tgsim_observer *observer;
 
 static _Atomic enum { FRESH, INITIALISED, FORKED } state;
 
@@ -127,6 +127,7 @@ struct call call_enter(enum needs needs, const char *name, void *caller) {
     pthread_mutex_lock(&driver_lock);
     if (!thread->id)
         thread->id = unique_id();
+    thread->call = (struct tgsim_call){.name = name, .correlation = (uint32_t)unique_id()};
     CUresult status = injectable ? inject(name) : CUDA_SUCCESS;
     if (status == CUDA_SUCCESS && needs == NEEDS_CONTEXT)
         status = context_check(context_current());
@@ -134,8 +135,30 @@ struct call call_enter(enum needs needs, const char *name, void *caller) {
 }
 
 void call_leave(const struct call *call) {
-    if (call->locked)
-        pthread_mutex_unlock(&driver_lock);
+    if (!call->locked)
+        return;
+    const struct tgsim_observer *listener = observer;
+    pthread_mutex_unlock(&driver_lock);
+    if (listener) {
+        struct tgsim_call finished = this_thread.call; /* the listener may make calls too */
+        listener->on_call(&finished);
+    }
+}
+
+uint32_t note_submission(void) {
+    this_thread.call.submitted = true;
+    return this_thread.call.correlation;
+}
+
+bool tgsim_observe(const struct tgsim_observer *candidate, bool attach) {
+    if (state == FORKED)
+        return false;
+    pthread_mutex_lock(&driver_lock);
+    bool vacant = !observer || observer == candidate;
+    if (vacant)
+        observer = attach ? candidate : NULL;
+    pthread_mutex_unlock(&driver_lock);
+    return vacant;
 }
 
 static void note_fork(void) {

@@ -1,5 +1,4 @@
 #include "queue.h"
-#include "../tgsim.h"
 #include "context.h"
 #include "event.h"
 #include "memory.h"
@@ -22,17 +21,6 @@ struct handles streams = {.object_size = sizeof(struct CUstream_st)};
 
 static CUstream busy_streams; /* those with work, the last to get some first */
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
-static void (*observer)(const struct tgsim_activity *);
-
-void tgsim_observe(void (*function)(const struct tgsim_activity *)) {
-    pthread_mutex_lock(&driver_lock);
-    observer = function;
-    pthread_mutex_unlock(&driver_lock);
-}
-
-bool queue_is_observed(void) {
-    return observer;
-}
 
 static void tell_observer(CUstream stream, const struct op *op, struct origin origin,
                           uint64_t start) {
@@ -62,7 +50,7 @@ static void tell_observer(CUstream stream, const struct op *op, struct origin or
         activity.kind = TGSIM_MEMSET;
         activity.bytes = op->memset.width * op->memset.height * op->memset.elementSize;
     }
-    observer(&activity);
+    observer->on_activity(&activity);
 }
 
 void queue_skip(CUstream stream, const struct op *op, struct origin origin) {

@@ -47,7 +47,6 @@ struct mark queue_add(CUstream stream, struct op *op, struct origin origin);
 void queue_add_wait(CUstream stream, struct mark mark);
 /* Accounts for an op that TGSIM_EXECUTE=0 leaves unexecuted. */
 void queue_skip(CUstream stream, const struct op *op, struct origin origin);
-bool queue_is_observed(void);
 /* Blocks while the stream is very long, as a real launch queue does. */
 void queue_limit_backlog(CUstream stream);
 void queue_destroy(CUstream stream);

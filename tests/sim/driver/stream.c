@@ -62,8 +62,9 @@ CUresult stream_open(CUstream *stream) {
 CUresult stream_submit(CUstream stream, const struct op *draft) {
     if (stream->capture)
         return capture_add(stream, draft);
-    struct origin origin = {.correlation = (uint32_t)unique_id()};
+    struct origin origin = {0};
     if (op_is_counted(draft)) {
+        origin.correlation = note_submission();
         counters.ops++;
         counters.submissions++;
         if (!settings.execute) {
