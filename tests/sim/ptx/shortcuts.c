@@ -208,22 +208,16 @@ AVX2_INLINE u32 fused_down(f64 product, f64 addend) {
     }
 SHORTCUTS(DEFINE_HANDLER)
 
-struct shortcut {
-    const char *spellings;
-    handler *run;
-    u32 lane_bytes[4];
-};
-
 #define AS_ROW(name, spellings, result_type, a_type, b_type, c_type, expression) \
     {spellings, name, {sizeof(result_type), sizeof(a_type), sizeof(b_type), sizeof(c_type)}},
-static const struct shortcut shortcuts[] = {SHORTCUTS(AS_ROW)};
+const struct shortcut ptx_shortcuts[] = {SHORTCUTS(AS_ROW){0}};
 
 const struct shortcut *ptx_find_shortcut(struct text spelling) {
     if (!shortcuts_usable())
         return NULL;
-    for (size_t index = 0; index < COUNT_OF(shortcuts); index++)
-        if (ptx_is_listed(spelling, shortcuts[index].spellings))
-            return &shortcuts[index];
+    for (const struct shortcut *row = ptx_shortcuts; row->spellings; row++)
+        if (ptx_is_listed(spelling, row->spellings))
+            return row;
     return NULL;
 }
 

@@ -30,7 +30,12 @@ static inline enum type element_of(enum type type) {
 
 /* shortcuts.c. Tests clear the flag, before decoding, to run the portable definitions. */
 extern bool ptx_shortcuts_allowed;
-struct shortcut;
+struct shortcut {
+    const char *spellings;
+    handler *run;
+    uint32_t lane_bytes[4]; /* of the result and each input */
+};
+extern const struct shortcut ptx_shortcuts[]; /* up to one with no spellings */
 const struct shortcut *ptx_find_shortcut(struct text spelling);
 /* NULL if there is no shortcut, or none for such operands. */
 handler *ptx_shortcut_handler(const struct shortcut *shortcut,
