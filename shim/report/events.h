@@ -11,6 +11,7 @@
 /* Running totals. They are written under the queue's lock, and read without it. */
 typedef struct {
     uint64_t ops;          /* that the program issued */
+    uint64_t copies;       /* of `ops`, the copies and memsets */
     uint64_t ops_after;    /* that the driver ran for them */
     uint64_t submissions;  /* direct ops plus graph launches */
     uint64_t held_ops;     /* of `ops`, those that were held */
@@ -24,7 +25,7 @@ typedef struct {
 
 extern Totals totals;
 
-/* Where the calling thread is, in the user's code. 0 is unknown. It costs microseconds. */
+/* Where the calling thread is, in the user's code. 0 is unknown. It costs under a microsecond. */
 typedef uint32_t Site;
 Site site_here(void);
 

@@ -7,62 +7,103 @@
 #define REASONS(X) \
     X(NONE, "none", "", "") \
     /* Breaks. */ \
-    X(SYNCHRONIZE, "synchronize", "an explicit synchronise", "") \
-    X(SCALAR_READ, "scalar_read", "a scalar read back", "") \
-    X(READ_BACK, "read_back", "a tensor copied to the host", "") \
-    X(PAGEABLE_COPY, "pageable_copy", "a copy from pageable host memory", "") \
-    X(BLOCKING_COPY, "blocking_copy", "a blocking copy", "") \
-    X(FREE, "free", "a free of device or pinned memory", "") \
-    X(TEARDOWN, "teardown", "code unloaded or a context destroyed", "") \
+    X(SYNCHRONIZE, "synchronize", "an explicit synchronise", \
+      "Drop the synchronize() unless you are timing: a stream keeps its own order. To time " \
+      "without waiting, record CUDA events.") \
+    X(SCALAR_READ, "scalar_read", "a scalar read back", \
+      ".item(), float() and `if tensor:` wait for the GPU. Choose with torch.where, or add up " \
+      "on the device and read every Nth step.") \
+    X(READ_BACK, "read_back", "a tensor copied to the host", \
+      ".cpu(), .tolist(), .numpy() and print() wait for the GPU. Gather results on the device, " \
+      "or copy to pinned memory with non_blocking=True.") \
+    X(PAGEABLE_COPY, "pageable_copy", "a pageable copy to the device", \
+      "Pin the source (pin_memory=True) and copy with non_blocking=True, or make the tensor on " \
+      "the device once, outside the loop.") \
+    X(BLOCKING_COPY, "blocking_copy", "a blocking copy", \
+      "Pass non_blocking=True (cudaMemcpyAsync in C), with pinned memory on the host side.") \
+    X(FREE, "free", "a free of device or pinned memory", \
+      "Take torch.cuda.empty_cache() (cudaFree in C) out of the loop, and reuse buffers. " \
+      "PyTorch also frees when the GPU is nearly full.") \
+    X(TEARDOWN, "teardown", "code unloaded or a context destroyed", \
+      "Load modules and create contexts once, outside the loop.") \
     /* Cuts. */ \
-    X(EVENT, "event", "an event recorded or waited for", "") \
-    X(OTHER_STREAM, "other_stream", "work on another stream or context", "") \
-    X(HOST_COPY, "host_copy", "an asynchronous copy to or from the host", "") \
+    X(EVENT, "event", "an event recorded or waited for", \
+      "Record fewer events in a step, or record them next to a break.") \
+    X(OTHER_STREAM, "other_stream", "work on another stream or context", \
+      "Launch each stream's ops together instead of taking turns.") \
+    X(HOST_COPY, "host_copy", "an asynchronous copy to or from the host", \
+      "Put a step's copies next to each other, at its start or end.") \
     X(OTHER_MEMORY, "other_memory", "a copy or memset that is not within plain device memory", "") \
     X(CALLBACK, "callback", "a host callback", "") \
-    X(STREAM_MEMORY, "stream_memory", "a stream memory operation or stream-ordered allocation", "") \
-    X(STREAM_QUERY, "stream_query", "a stream polled", "") \
+    X(STREAM_MEMORY, "stream_memory", "a stream memory operation or stream-ordered allocation", \
+      "") \
+    X(STREAM_QUERY, "stream_query", "a stream polled", "Poll an event instead of the stream.") \
     X(COLLECTIVE, "collective", "a kernel that waits for a peer", "") \
     X(COOPERATIVE, "cooperative", "a cooperative launch", "") \
-    X(PER_THREAD_STREAM, "per_thread_stream", "work on a per-thread stream", "") \
+    X(PER_THREAD_STREAM, "per_thread_stream", "work on a per-thread stream", \
+      "Build without --default-stream per-thread, or pass a stream of your own.") \
     X(OWN_GRAPH, "own_graph", "the program's own CUDA graph", "") \
     X(STATE_CHANGE, "state_change", "a change of state that held ops rely on", "") \
-    X(UNKNOWN_CALL, "unknown_call", "a driver call that the shim does not know", "") \
-    X(UNKNOWN_LAUNCH, "unknown_launch", "a launch with an unknown handle, attribute or layout", "") \
+    X(UNKNOWN_CALL, "unknown_call", "a driver call that the shim does not know", \
+      "A newer tgshim may know it.") \
+    X(UNKNOWN_LAUNCH, "unknown_launch", "a launch with an unknown handle, attribute or layout", \
+      "") \
     X(SKIPPED, "skipped", "named in TGSHIM_SKIP", "") \
     X(PAUSED, "paused", "paused by the program", "") \
     X(STEP_MARK, "step_mark", "a step marked by the program", "") \
     /* Side exits. */ \
-    X(OTHER_OP, "other_op", "another op came than the trace predicts", "") \
-    X(ENDED_EARLY, "ended_early", "the trace ended early", "") \
+    X(OTHER_OP, "other_op", "another op came than the trace predicts", \
+      "Harmless if the program branches here: each side gets its own trace once it repeats.") \
+    X(ENDED_EARLY, "ended_early", "the trace ended early", \
+      "Harmless if it is rare, such as a read for logging or the end of a loop.") \
     X(GRAPH_REJECTED, "graph_rejected", "the driver rejected the graph", "") \
     /* Stepping aside. */ \
-    X(WATCHDOG, "watchdog", "the host paused with ops held", "") \
+    X(WATCHDOG, "watchdog", "the host paused with ops held", \
+      "Harmless if it is rare. If every step pauses there, raise TGSHIM_HOLD_US.") \
     X(NO_MEMORY, "no_memory", "out of memory", "") \
     X(LIMIT, "limit", "one of the shim's limits was reached", "") \
     X(NOT_FASTER, "not_faster", "measured no faster with the shim", "") \
-    X(OLD_DRIVER, "old_driver", "the driver is older than CUDA 12.4", "") \
+    X(OLD_DRIVER, "old_driver", "the driver is older than CUDA 12.4", \
+      "Update the NVIDIA driver to release 550 or later.") \
     X(PRIVATE_CLIENT, "private_client", "OptiX, a video codec or TensorRT is in use", "") \
-    X(NO_CACHE, "no_cache", "the disk cache cannot be used, so every run compiles", "set TGSHIM_CACHE_DIR to a folder that only you can write") \
-    X(LAUNCH_BLOCKING, "launch_blocking", "CUDA_LAUNCH_BLOCKING is set", "unset it when you are done debugging") \
-    X(BYPASSED, "bypassed", "another preloaded library resolves driver calls around the shim", "put libtgshim.so first in LD_PRELOAD") \
+    X(NO_CACHE, "no_cache", "the disk cache cannot be used, so every run compiles", \
+      "Set TGSHIM_CACHE_DIR to a folder that only you can write.") \
+    X(LAUNCH_BLOCKING, "launch_blocking", "CUDA_LAUNCH_BLOCKING is set", \
+      "Unset it when you are done debugging.") \
+    X(BYPASSED, "bypassed", "another preloaded library resolves driver calls around the shim", \
+      "Put libtgshim.so first in LD_PRELOAD.") \
     X(UNSUPPORTED, "unsupported", "the program uses a driver feature that a graph would change", "") \
     X(LATE_ERROR, "late_error", "a held op failed, and its error was returned at the next break", "") \
-    X(NO_THREAD, "no_thread", "the watchdog thread could not start", "") \
+    X(NO_THREAD, "no_thread", "the watchdog thread could not start", \
+      "Raise the limit on threads (ulimit -u, or the container's pids limit).") \
+    X(PROFILER_IN_USE, "profiler_in_use", \
+      "another profiler holds CUPTI, so there are no GPU times", \
+      "Use TGSHIM_PROFILE=1 without torch.profiler or Nsight.") \
+    X(NO_CUPTI, "no_cupti", "CUPTI did not load or start, so there are no GPU times", \
+      "Install CUPTI (the nvidia-cuda-cupti package), or add its folder to LD_LIBRARY_PATH.") \
     /* Not fused. */ \
+    X(COLD, "cold", "it ran in warm-up, or in code that never repeated", "") \
+    X(FUSION_OFF, "fusion_off", "TGSHIM_MODE=replay turns fusion off", "") \
     X(OPAQUE, "opaque", "not a pointwise kernel in the catalogue", "") \
-    X(ALONE, "alone", "no pointwise neighbour", "") \
+    X(ALONE, "alone", "no pointwise neighbour", \
+      "Only ops that are launched one after another can fuse.") \
     X(INCONSISTENT, "inconsistent", "its arguments do not agree with each other", "") \
     X(UNSEEN_MODE, "unseen_mode", "a mode or type that the catalogue lacks", "") \
-    X(HAZARD, "hazard", "it overlaps a neighbour's memory at other indices", "") \
+    X(HAZARD, "hazard", "it overlaps a neighbour's memory at other indices", \
+      "Write the result to another tensor instead of in place.") \
     X(PENDING, "pending", "still compiling", "") \
-    X(NO_NVRTC, "no_nvrtc", "NVRTC was not found", "") \
-    X(COMPILE_FAILED, "compile_failed", "the fused kernel did not compile or load", "") \
+    X(NO_NVRTC, "no_nvrtc", "NVRTC was not found, so ops replay unfused", \
+      "Install NVRTC (the nvidia-cuda-nvrtc package), or add its folder to LD_LIBRARY_PATH.") \
+    X(COMPILE_FAILED, "compile_failed", "the fused kernel did not compile or load", \
+      "The original kernels run instead. TGSHIM_LOG=code shows the source.") \
     X(SPILLS, "spills", "the fused kernel would run out of registers", "") \
     X(INGREDIENT, "ingredient", "certification refused one of the group's ops", "") \
     X(UNTESTED, "untested", "certification could not run on the device", "") \
-    X(NOT_CERTIFIED, "not_certified", "certification found a differing bit", "") \
-    X(VERIFY_MISMATCH, "verify_mismatch", "TGSHIM_VERIFY found a differing bit", "")
+    X(NOT_CERTIFIED, "not_certified", "certification found a differing bit", \
+      "The original kernels run instead, so the results are right.") \
+    X(VERIFY_MISMATCH, "verify_mismatch", "TGSHIM_VERIFY found a differing bit", \
+      "The original result was kept and the kernel retired. Please report this, with the " \
+      "record.")
 /* clang-format on */
 
 typedef enum {
@@ -71,5 +112,13 @@ typedef enum {
 #undef X
         REASON_COUNT
 } Reason;
+
+typedef struct {
+    const char *name, *cause, *fix;
+} ReasonWords;
+
+extern const ReasonWords reason_words[REASON_COUNT];
+
+#define WORDS_OF(symbol) (&reason_words[REASON_##symbol])
 
 #endif

@@ -1,0 +1,14 @@
+/* Sites from the machine stack, for C programs and for Pythons whose frames cannot be read. */
+#ifndef TGSHIM_REPORT_NATIVE_FRAMES_H
+#define TGSHIM_REPORT_NATIVE_FRAMES_H
+
+#include "report/rows.h"
+
+/* Finds the unwinder. It takes the loader's lock. */
+void native_start(void);
+
+/* The first frame outside the shim, CUDA and the frameworks, as "program+0x11d2"; or NULL. The
+ * caller does not hold the journal's lock. A stack that has been seen before is not unwound. */
+const SiteRow *native_site(void);
+
+#endif

@@ -1,0 +1,238 @@
+#include "report/python_frames.h"
+
+#include "driver/real.h"
+#include "report/journal.h"
+
+#include <dlfcn.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DIRECT = -1, DEEPEST_STACK = 1024, CACHED_STRINGS = 512, LONGEST_NAME = 1024 };
+
+/* Byte offsets in CPython's structures, on x86-64. */
+typedef struct {
+    int minor;
+    int top, top_inner; /* of the newest frame in the thread state, through a second pointer */
+    int code, previous; /* in a frame */
+    int file, name;     /* in a code object */
+    int ascii, unicode; /* of the letters in a string */
+    const char *line_function;
+} Layout;
+
+static const Layout layouts[] = {
+    {10, 24, DIRECT, 32, 24, 104, 112, 48, 72, "PyFrame_GetLineNumber"},
+    {11, 56, 8, 32, 48, 112, 120, 48, 72, "PyCode_Addr2Line"},
+    {12, 56, 0, 0, 8, 112, 120, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
+    {13, 72, DIRECT, 0, 8, 112, 120, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
+    {14, 72, DIRECT, 0, 8, 112, 120, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
+};
+
+enum {
+    OBJECT_TYPE = 8,
+    STRING_LENGTH = 16,
+    STRING_STATE = 32,
+    STRING_IS_COMPACT = 1 << 5,
+    STRING_IS_ASCII = 1 << 6,
+    REFERENCE_TAGS = 3,
+    FRAME_INSTRUCTION_311 = 56,
+    CODE_INSTRUCTIONS_311 = 184,
+};
+
+/* Whose file it is. The user's line is the innermost of the last kind that the stack has. */
+typedef enum { OWNER_PYTHON, OWNER_TORCH, OWNER_PACKAGE, OWNER_USER } Owner;
+
+static const struct {
+    const char *pattern;
+    Owner owner;
+} owners[] = {
+    {"*/site-packages/torch/*", OWNER_TORCH},
+    {"*/dist-packages/torch/*", OWNER_TORCH},
+    {"*/site-packages/*", OWNER_PACKAGE},
+    {"*/dist-packages/*", OWNER_PACKAGE},
+    {"*/lib/python3.[0-9]*/*", OWNER_PYTHON},
+    {"*/lib64/python3.[0-9]*/*", OWNER_PYTHON},
+    {"<frozen *>", OWNER_PYTHON},
+    {"<shim>", OWNER_PYTHON},
+    {"<eval_with_key>*", OWNER_TORCH},
+    {"*/torchinductor_*/*", OWNER_TORCH},
+    /* PyTorch may be built from source, anywhere. */
+    {"*/torch/_*.py", OWNER_TORCH},
+    {"*/torch/nn/*.py", OWNER_TORCH},
+    {"*/torch/amp/*.py", OWNER_TORCH},
+    {"*/torch/autograd/*.py", OWNER_TORCH},
+    {"*/torch/cuda/*.py", OWNER_TORCH},
+    {"*/torch/distributions/*.py", OWNER_TORCH},
+    {"*/torch/optim/*.py", OWNER_TORCH},
+};
+
+/* Strings die and their addresses are used again, so a hit also compares the letters. */
+typedef struct {
+    const char *object, *text;
+    size_t length;
+    Owner owner;
+} CachedString;
+
+static struct {
+    const Layout *layout;
+    const char *(*thread_state)(void);
+    int (*is_initialized)(void);
+    void *line_function;
+    const void *code_type, *string_type;
+    CachedString strings[CACHED_STRINGS];
+} python;
+
+static const char *pointer_at(const char *base, int offset) {
+    const char *pointer = NULL;
+    memcpy(&pointer, base + offset, sizeof pointer);
+    return pointer;
+}
+
+static const Layout *find_layout(void) {
+    const char *(*get_version)(void) = real_dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    /* Only a free-threaded build has this function, and its objects are laid out otherwise. */
+    if (!get_version || real_dlsym(RTLD_DEFAULT, "_Py_DecRefShared"))
+        return NULL;
+    const char *version = get_version();
+    long minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
+    int after_number = version[strspn(version, "0123456789.")];
+    for (size_t index = 0; index < COUNT_OF(layouts); index++)
+        if (layouts[index].minor == minor && after_number != 'a' && after_number != 'b')
+            return &layouts[index];
+    return NULL;
+}
+
+bool python_start(void) {
+    const Layout *layout = find_layout();
+    if (layout) {
+        python.thread_state = real_dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+        python.is_initialized = real_dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+        python.line_function = real_dlsym(RTLD_DEFAULT, layout->line_function);
+        python.code_type = real_dlsym(RTLD_DEFAULT, "PyCode_Type");
+        python.string_type = real_dlsym(RTLD_DEFAULT, "PyUnicode_Type");
+    }
+    (void)dlerror();
+    if (!python.thread_state || !python.is_initialized || !python.line_function ||
+        !python.code_type || !python.string_type)
+        return false;
+    journal_lock();
+    python.layout = layout;
+    journal_unlock();
+    return true;
+}
+
+static Owner owner_of(const char *file) {
+    for (size_t index = 0; index < COUNT_OF(owners); index++)
+        if (fnmatch(owners[index].pattern, file, 0) == 0)
+            return owners[index].owner;
+    /* The three lines that pip writes to start an installed program. */
+    const char *script = strstr(file, "/bin/");
+    return script && !strpbrk(script + strlen("/bin/"), "./") ? OWNER_PYTHON : OWNER_USER;
+}
+
+/* Writes UTF-8, and gives back the bytes that Python's surrogateescape stands for. */
+static size_t encode(char *bytes, const char *letters, size_t length, size_t width) {
+    size_t used = 0;
+    for (size_t at = 0; at < length && used + 5 < LONGEST_NAME; at++) {
+        uint32_t letter = 0;
+        memcpy(&letter, letters + at * width, width);
+        if (letter < 0x80 || (letter >= 0xdc80 && letter <= 0xdcff)) {
+            bytes[used++] = (char)letter;
+            continue;
+        }
+        int more = letter < 0x800 ? 1 : letter < 0x10000 ? 2 : 3;
+        bytes[used++] = (char)(0xff80 >> more | letter >> 6 * more);
+        while (more-- > 0)
+            bytes[used++] = (char)(0x80 | (letter >> 6 * more & 0x3f));
+    }
+    return used;
+}
+
+static const CachedString *read_string(const char *object) {
+    static const CachedString unreadable = {.owner = OWNER_PYTHON};
+    if (!object || pointer_at(object, OBJECT_TYPE) != python.string_type)
+        return &unreadable;
+    uint8_t state = (uint8_t)object[STRING_STATE];
+    size_t width = state >> 2 & 7;
+    if (!(state & STRING_IS_COMPACT) || width > sizeof(uint32_t))
+        return &unreadable;
+    size_t length = 0;
+    memcpy(&length, object + STRING_LENGTH, sizeof length);
+
+    char encoded[LONGEST_NAME];
+    const char *bytes = object + python.layout->ascii;
+    if (!(state & STRING_IS_ASCII)) {
+        length = encode(encoded, object + python.layout->unicode, length, width);
+        bytes = encoded;
+    }
+    length = MIN(length, sizeof encoded - 1);
+    CachedString *cached = &python.strings[hash_word(0, (uintptr_t)object) % CACHED_STRINGS];
+    if (cached->object == object && cached->length == length &&
+        memcmp(cached->text, bytes, length) == 0)
+        return cached;
+
+    memmove(encoded, bytes, length);
+    encoded[length] = '\0';
+    const char *text = journal_text(encoded);
+    if (!text)
+        return &unreadable;
+    *cached = (CachedString){object, text, strlen(text), owner_of(text)};
+    return cached;
+}
+
+/* NULL for the frames that mark an entry from C. */
+static const char *code_of(const char *frame) {
+    const char *code = pointer_at(frame, python.layout->code);
+    code -= (uintptr_t)code & REFERENCE_TAGS;
+    return code && pointer_at(code, OBJECT_TYPE) == python.code_type ? code : NULL;
+}
+
+static void describe(const char *frame, const char **file, uint64_t *line, const char **function) {
+    const char *code = code_of(frame);
+    int number = 0;
+    if (python.layout->minor == 11) {
+        int (*line_at)(const void *, int) = python.line_function;
+        const char *instruction = pointer_at(frame, FRAME_INSTRUCTION_311);
+        number = line_at(code, (int)(instruction - (code + CODE_INSTRUCTIONS_311)));
+    } else {
+        int (*line_of)(const void *) = python.line_function;
+        number = line_of(frame);
+    }
+    *line = (uint64_t)MAX(number, 0);
+    *file = read_string(pointer_at(code, python.layout->file))->text;
+    *function = read_string(pointer_at(code, python.layout->name))->text;
+}
+
+static const char *top_frame(void) {
+    /* While Python finalises, it frees the states of threads that are still running. */
+    const char *state = python.layout && python.is_initialized() ? python.thread_state() : NULL;
+    const char *frame = state ? pointer_at(state, python.layout->top) : NULL;
+    if (frame && python.layout->top_inner != DIRECT)
+        return pointer_at(frame, python.layout->top_inner);
+    return frame;
+}
+
+PythonPlace python_site(SiteRow *site) {
+    const char *innermost = NULL;
+    const char *best = NULL;
+    Owner best_owner = OWNER_PYTHON;
+    const char *frame = top_frame();
+    for (int depth = 0; frame && depth < DEEPEST_STACK && best_owner != OWNER_USER;
+         depth++, frame = pointer_at(frame, python.layout->previous)) {
+        const char *code = code_of(frame);
+        if (!code)
+            continue;
+        Owner owner = read_string(pointer_at(code, python.layout->file))->owner;
+        innermost = innermost ?: frame;
+        if (!best || owner > best_owner) {
+            best = frame;
+            best_owner = owner;
+        }
+    }
+    if (!best)
+        return PYTHON_NO_FRAMES;
+    describe(best, &site->file, &site->line, &site->function);
+    if (innermost != best)
+        describe(innermost, &site->library_file, &site->library_line, &site->library_function);
+    return best_owner == OWNER_USER ? PYTHON_IN_USER_CODE : PYTHON_IN_LIBRARIES;
+}

@@ -1,0 +1,20 @@
+/* Reads the calling thread's own Python frames, without the GIL. They hold still while the thread
+ * is in a hook, and nothing here changes a reference count. CPython 3.10 to 3.14, with the GIL. */
+#ifndef TGSHIM_REPORT_PYTHON_FRAMES_H
+#define TGSHIM_REPORT_PYTHON_FRAMES_H
+
+#include "report/rows.h"
+
+/* Whether the process has a Python whose frames can be read. It takes the loader's lock. */
+bool python_start(void);
+
+typedef enum {
+    PYTHON_NO_FRAMES,
+    PYTHON_IN_LIBRARIES, /* no frame is the user's, so the site names the best of the others */
+    PYTHON_IN_USER_CODE,
+} PythonPlace;
+
+/* Fills in the key of a site. The caller holds the journal's lock. */
+PythonPlace python_site(SiteRow *site);
+
+#endif

@@ -1,0 +1,209 @@
+#include "report/record.h"
+
+#include "options.h"
+#include "report/journal.h"
+#include "report/output.h"
+#include "report/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct {
+    char path[PATH_MAX];
+    bool is_stream;    /* a pipe or a device, which gets the whole record once, at exit */
+    bool has_own_name; /* no other process can have been given this path */
+    bool is_whole;     /* the file holds all that was written, so the changes are enough */
+    ino_t inode;
+    size_t size, whole_size;
+} record;
+
+static void add_literal(Text *text, const char *literal) {
+    text_raw(text, literal, strlen(literal));
+}
+
+/* A field that is zero or null is left out. */
+static void add_row(Text *text, const Schema *schema, const Row *row) {
+    add_literal(text, "{\"type\":");
+    text_json(text, schema->name);
+    for (size_t index = 0; index < schema->field_count; index++) {
+        const Field *field = &schema->fields[index];
+        Value value = row_values(row)[index];
+        if (value.number == 0)
+            continue;
+        text_add(text, ",\"%s\":", field->name);
+        if (field->type == TYPE_TEXT || field->type == TYPE_REASON)
+            text_json(text, field->type == TYPE_TEXT ? value.text : value.reason->name);
+        else if (field->type == TYPE_FLAG)
+            add_literal(text, "true");
+        else if (field->type == TYPE_NUMBER)
+            text_add(text, "%" PRIu64, MIN(value.number, (uint64_t)INT64_MAX));
+        else
+            text_add(text, "%" PRIu64, row_id(field_target(field), value.row));
+    }
+    add_literal(text, "}\n");
+}
+
+static uint64_t hash_row(const Schema *schema, const Row *row) {
+    uint64_t hash = 1;
+    for (size_t index = 0; index < schema->field_count; index++)
+        hash = hash_word(hash, row_values(row)[index].number);
+    return hash | 1;
+}
+
+/* Past the size limit the least important kinds are left out. None is referred to by a kept one. */
+static Text serialise(bool whole) {
+    Text text = {0};
+    if (whole) {
+        text_add(&text, "{\"format\":\"tgshim\",\"version\":%d}", RECORD_VERSION);
+        text_newline(&text);
+    }
+    journal_lock();
+    for (RowKind kind = 0; kind < ROW_KIND_COUNT; kind++) {
+        FOR_ROWS (Row, row, &journal, kind) {
+            uint64_t hash = hash_row(&schemas[kind], row);
+            if (!whole && hash == row->written)
+                continue;
+            row->written = hash;
+            if (text.length < RECORD_MOST_BYTES)
+                add_row(&text, &schemas[kind], row);
+            else
+                journal_totals()->details_dropped++;
+        }
+    }
+    journal_unlock_unchanged();
+    return text;
+}
+
+/* Whether the file is the record of another process that may still be writing it. Such a process
+ * is found by the line that follows the header. One on another host counts while it is recent. */
+static bool belongs_to_another(void) {
+    char head[512] = "";
+    struct stat status;
+    int file = open(record.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool readable = file >= 0 && fstat(file, &status) == 0 && read(file, head, sizeof head - 1) > 0;
+    if (file >= 0)
+        close(file);
+    static const char opening[] = "{\"type\":\"process\",\"pid\":";
+    const char *found = readable ? strstr(head, opening) : NULL;
+    if (!found)
+        return false;
+    char *rest = NULL;
+    long pid = strtol(found + strlen(opening), &rest, 10);
+    char host[HOST_NAME_MAX + 1];
+    char here[sizeof host + 16];
+    (void)snprintf(here, sizeof here, ",\"host\":\"%s\"", host_name(host));
+    bool is_local = strncmp(rest, here, strlen(here)) == 0;
+    if (is_local && pid == getpid())
+        return false;
+    if (record.inode) /* it has replaced ours */
+        return true;
+    if (strstr(rest, "\"finished\":true"))
+        return false;
+    return is_local ? pid > 0 && (kill((pid_t)pid, 0) == 0 || errno == EPERM)
+                    : time(NULL) - status.st_mtime < 60;
+}
+
+/* Ranks and child processes inherit TGSHIM_TRACE. All but the first take run.PID.jsonl. */
+static void avoid_sharing(void) {
+    if (record.has_own_name || !belongs_to_another())
+        return;
+    const char *dot = strrchr(strrchr(record.path, '/'), '.') ?: strchr(record.path, '\0');
+    char own[PATH_MAX];
+    int length = snprintf(own, sizeof own, "%.*s.%d%s", (int)(dot - record.path), record.path,
+                          (int)getpid(), dot);
+    memcpy(record.path, length < PATH_MAX ? own : "", length < PATH_MAX ? (size_t)length + 1 : 1);
+    record.has_own_name = true;
+}
+
+static bool write_and_close(int file, const Text *text) {
+    struct stat status;
+    bool written = !text->failed && output_write(file, text) && fstat(file, &status) == 0;
+    if (written) {
+        record.inode = status.st_ino;
+        record.size = (size_t)status.st_size;
+    }
+    return close(file) == 0 && written;
+}
+
+static bool replace_file(void) {
+    avoid_sharing();
+    char draft[PATH_MAX + 32];
+    if (!record.path[0])
+        return false;
+    (void)snprintf(draft, sizeof draft, "%s.%d.tmp", record.path, (int)getpid());
+    path_make_folders(record.path);
+    (void)unlink(draft);
+    int file = output_open(draft, O_CREAT | O_EXCL);
+    /* The user may have been given the file, in a folder that is not theirs. */
+    bool in_place = file < 0 && (errno == EACCES || errno == EROFS);
+    if (in_place && (file = output_open(record.path, O_TRUNC | O_NOFOLLOW)) >= 0)
+        (void)fchmod(file, 0600);
+    if (file < 0)
+        return false;
+
+    Text text = serialise(true);
+    bool written = write_and_close(file, &text) && (in_place || rename(draft, record.path) == 0);
+    if (!written)
+        (void)unlink(draft);
+    record.whole_size = text.length;
+    text_free(&text);
+    return written;
+}
+
+static bool append_changes(void) {
+    struct stat status;
+    int file = output_open(record.path, O_NOFOLLOW);
+    if (file < 0)
+        return false;
+    bool is_ours = fstat(file, &status) == 0 && status.st_ino == record.inode &&
+                   (size_t)status.st_size == record.size;
+    Text text = is_ours ? serialise(false) : (Text){0};
+    bool written = false;
+    if (is_ours && record.size + text.length <= record.whole_size + RECORD_SLACK_BYTES)
+        written = write_and_close(file, &text);
+    else
+        close(file);
+    text_free(&text);
+    return written;
+}
+
+static void write_stream(void) {
+    int file = output_open(record.path, 0);
+    if (file < 0)
+        return;
+    Text text = serialise(true);
+    write_and_close(file, &text);
+    text_free(&text);
+}
+
+void record_write(bool last) {
+    if (!record.path[0])
+        return;
+    if (record.is_stream && last)
+        write_stream();
+    else if (!record.is_stream)
+        record.is_whole = (record.is_whole && !last && append_changes()) || replace_file() ||
+                          (record.is_whole && last && append_changes());
+}
+
+void record_start(void) {
+    char named[PATH_MAX];
+    if (!record_path(named, options.trace))
+        return;
+    /* /dev/stdout may lead to a plain file, which is not ours to replace. */
+    struct stat status;
+    record.is_stream = strncmp(named, "/dev/std", 8) == 0 || strncmp(named, "/dev/fd/", 8) == 0 ||
+                       strncmp(named, "/proc/", 6) == 0 ||
+                       (stat(named, &status) == 0 && !S_ISREG(status.st_mode));
+    if (record.is_stream || !realpath(named, record.path))
+        memcpy(record.path, named, sizeof named);
+    if (!options.trace)
+        record_prune();
+}

@@ -1,0 +1,20 @@
+/* The record: the journal, kept in a file as JSON Lines.
+ *
+ * A row is appended whenever it has changed, and a reader keeps the last of each. When old lines
+ * outweigh the rest the file is replaced in one step, so it stays small and is readable at any
+ * moment. Whatever goes wrong costs only the record. One thread at a time may call these. */
+#ifndef TGSHIM_REPORT_RECORD_H
+#define TGSHIM_REPORT_RECORD_H
+
+#include "base.h"
+
+/* The file is never larger than the first plus a tenth, nor its replacement than the first. */
+enum { RECORD_MOST_BYTES = 20 << 20, RECORD_SLACK_BYTES = 2 << 20 };
+
+/* Chooses the file, and removes old ones. */
+void record_start(void);
+
+/* Brings the file up to date. The caller does not hold the journal's lock. */
+void record_write(bool last);
+
+#endif

@@ -1,0 +1,94 @@
+#include "report/symbols.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PROGRAM_FILE "/proc/self/exe"
+
+typedef struct {
+    uintptr_t address;
+    Object *object;
+} Search;
+
+static int visit_object(struct dl_phdr_info *info, size_t size, void *state) {
+    (void)size;
+    const Search *search = state;
+    for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
+         part++) {
+        if (part->p_type != PT_LOAD ||
+            search->address - (info->dlpi_addr + part->p_vaddr) >= part->p_memsz)
+            continue;
+        (void)snprintf(search->object->path, sizeof search->object->path, "%s", info->dlpi_name);
+        search->object->base = info->dlpi_addr;
+        return 1;
+    }
+    return 0;
+}
+
+bool object_at(uintptr_t address, Object *object) {
+    if (!dl_iterate_phdr(visit_object, &(Search){address, object}))
+        return false;
+    object->is_program = !object->path[0];
+    if (object->is_program) {
+        ssize_t length = readlink(PROGRAM_FILE, object->path, sizeof object->path - 1);
+        object->path[MAX(length, 0)] = '\0';
+    }
+    return true;
+}
+
+typedef struct {
+    const char *bytes;
+    size_t size;
+} Image;
+
+/* NULL unless all of it lies in the file, which may have been rebuilt since it was loaded. */
+static const void *part_of(Image image, uint64_t offset, uint64_t size, size_t alignment) {
+    bool inside = offset <= image.size && size <= image.size - offset;
+    return inside && offset % alignment == 0 ? image.bytes + offset : NULL;
+}
+
+static const char *find_symbol(Image image, uintptr_t offset) {
+    const Elf64_Ehdr *header = part_of(image, 0, sizeof *header, 8);
+    const Elf64_Shdr *sections =
+        header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0
+            ? part_of(image, header->e_shoff, header->e_shnum * sizeof *sections, 8)
+            : NULL;
+    for (size_t index = 0; sections && index < header->e_shnum; index++) {
+        const Elf64_Shdr *table = &sections[index];
+        if ((table->sh_type != SHT_SYMTAB && table->sh_type != SHT_DYNSYM) ||
+            table->sh_link >= header->e_shnum)
+            continue;
+        const Elf64_Shdr *strings = &sections[table->sh_link];
+        const Elf64_Sym *symbols = part_of(image, table->sh_offset, table->sh_size, 8);
+        const char *names = part_of(image, strings->sh_offset, strings->sh_size, 1);
+        if (!symbols || !names || strings->sh_size == 0 || names[strings->sh_size - 1])
+            continue;
+        for (size_t at = 0; at < table->sh_size / sizeof *symbols; at++)
+            if (ELF64_ST_TYPE(symbols[at].st_info) == STT_FUNC &&
+                offset - symbols[at].st_value < symbols[at].st_size &&
+                symbols[at].st_name < strings->sh_size)
+                return names + symbols[at].st_name;
+    }
+    return "";
+}
+
+ShortName function_at(uintptr_t address, const Object *object) {
+    ShortName name = {""};
+    struct stat status;
+    int file = open(object->is_program ? PROGRAM_FILE : object->path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return name;
+    size_t size = fstat(file, &status) == 0 ? (size_t)status.st_size : 0;
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    if (bytes == MAP_FAILED)
+        return name;
+    name = short_name(find_symbol((Image){bytes, size}, address - object->base));
+    munmap(bytes, size);
+    return name;
+}

@@ -1,0 +1,242 @@
+#include "report/text.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { REPLACEMENT = 0xfffd, LONGEST_PIECE = 2048 };
+static const char replacement[] = "\xef\xbf\xbd";
+
+void text_raw(Text *text, const char *bytes, size_t length) {
+    if (text->failed)
+        return;
+    if (text->length + length >= text->capacity) {
+        size_t capacity = MAX(2 * (text->length + length), 256);
+        char *grown = realloc(text->bytes, capacity);
+        text->failed = !grown;
+        if (!grown)
+            return;
+        text->bytes = grown;
+        text->capacity = capacity;
+    }
+    memcpy(text->bytes + text->length, bytes, length);
+    text->length += length;
+    text->bytes[text->length] = '\0';
+}
+
+void text_free(Text *text) {
+    free(text->bytes);
+    *text = (Text){.colour = text->colour};
+}
+
+/* Reads one character and returns its length. A byte that starts none reads as REPLACEMENT. */
+static size_t decode_utf8(const char *string, uint32_t *character) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)string;
+    *character = bytes[0] < 0x80 ? bytes[0] : REPLACEMENT;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 1;
+    size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    uint32_t value = bytes[0] & (0x7fU >> length);
+    for (size_t at = 1; at < length; at++) {
+        if ((bytes[at] & 0xc0) != 0x80)
+            return 1;
+        value = value << 6 | (bytes[at] & 0x3f);
+    }
+    if (value < least[length] || value > 0x10ffff || (value >= 0xd800 && value < 0xe000))
+        return 1;
+    *character = value;
+    return length;
+}
+
+/* Characters that command a terminal, end a line, or reorder the text around them. */
+static bool is_control(uint32_t character) {
+    return character < 0x20 || (character >= 0x7f && character < 0xa0) ||
+           (character >= 0x2028 && character <= 0x202e) ||
+           (character >= 0x2066 && character <= 0x2069);
+}
+
+static void add_escaped(Text *text, const char *string, size_t length, bool json) {
+    for (const char *end = string + length; string < end;) {
+        uint32_t character = 0;
+        size_t size = decode_utf8(string, &character);
+        char spelled[8];
+        if (json && (character == '"' || character == '\\' || character == '\n')) {
+            text_raw(text, character == '"' ? "\\\"" : character == '\n' ? "\\n" : "\\\\", 2);
+        } else if (is_control(character)) {
+            const char *form = json || character > 0xff ? "\\u%04x" : "\\x%02x";
+            text_raw(text, spelled, (size_t)snprintf(spelled, sizeof spelled, form, character));
+        } else {
+            size_t kept = character == REPLACEMENT ? sizeof replacement - 1 : size;
+            text_raw(text, character == REPLACEMENT ? replacement : string, kept);
+            text->line_hidden += kept - 1;
+        }
+        string += size;
+    }
+}
+
+void text_json(Text *text, const char *string) {
+    text_raw(text, "\"", 1);
+    add_escaped(text, string, strlen(string), true);
+    text_raw(text, "\"", 1);
+}
+
+static void set_style(Text *text, Style style) {
+    static const char *const codes[] = {
+        [STYLE_PLAIN] = "\033[0m", [STYLE_BOLD] = "\033[1m", [STYLE_DIM] = "\033[2m",
+        [STYLE_GOOD] = "\033[32m", [STYLE_BAD] = "\033[33m", [STYLE_PLACE] = "\033[36m"};
+    text_raw(text, codes[style], strlen(codes[style]));
+    text->line_hidden += strlen(codes[style]);
+}
+
+__attribute__((format(printf, 3, 0))) static void add_formatted(Text *text, Style style,
+                                                                const char *format, va_list list) {
+    char piece[LONGEST_PIECE];
+    int length = vsnprintf(piece, sizeof piece, format, list);
+    if (length >= (int)sizeof piece)
+        memcpy(piece + sizeof piece - 4, "...", 3);
+    bool styled = text->colour && style != STYLE_PLAIN;
+    if (styled)
+        set_style(text, style);
+    add_escaped(text, piece, length < 0 ? 0 : strlen(piece), false);
+    if (styled)
+        set_style(text, STYLE_PLAIN);
+}
+
+void text_add(Text *text, const char *format, ...) {
+    va_list list;
+    va_start(list, format);
+    add_formatted(text, STYLE_PLAIN, format, list);
+    va_end(list);
+}
+
+void text_styled(Text *text, Style style, const char *format, ...) {
+    va_list list;
+    va_start(list, format);
+    add_formatted(text, style, format, list);
+    va_end(list);
+}
+
+void text_newline(Text *text) {
+    text_raw(text, "\n", 1);
+    text->line_start = text->length;
+    text->line_hidden = 0;
+}
+
+static size_t current_column(const Text *text) {
+    return text->failed ? 0 : text->length - text->line_start - text->line_hidden;
+}
+
+void text_column(Text *text, size_t column) {
+    size_t now = current_column(text);
+    text_add(text, "%*s", (int)(now + 2 > column ? (now ? 2 : column) : column - now), "");
+}
+
+void text_wrapped(Text *text, Style style, size_t indent, const char *prose) {
+    for (bool first = true; *prose; first = false) {
+        size_t length = strcspn(prose, " ");
+        if (!first && current_column(text) + 1 + length > SCREEN_COLUMNS) {
+            text_newline(text);
+            text_column(text, indent);
+        } else if (!first) {
+            text_add(text, " ");
+        }
+        size_t room = SCREEN_COLUMNS - MIN(current_column(text), SCREEN_COLUMNS);
+        while (prose[length] && length + 1 + strcspn(prose + length + 1, " ") <= room)
+            length += 1 + strcspn(prose + length + 1, " ");
+        text_styled(text, style, "%.*s", (int)length, prose);
+        prose += length + strspn(prose + length, " ");
+    }
+}
+
+void text_block(Text *text, size_t indent, const char *lines) {
+    while (*lines) {
+        size_t length = strcspn(lines, "\n");
+        text_column(text, length ? indent : 0);
+        add_escaped(text, lines, length, false);
+        text_newline(text);
+        lines += length + (lines[length] == '\n');
+    }
+}
+
+Figure figure_count(uint64_t count) {
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    Figure figure = {""};
+    char *next = figure.text;
+    for (int at = 0; at < length; at++) {
+        if (at > 0 && (length - at) % 3 == 0)
+            *next++ = ',';
+        *next++ = digits[at];
+    }
+    return figure;
+}
+
+Figure figure_things(uint64_t count, const char *noun) {
+    Figure figure = figure_count(count);
+    size_t used = strlen(figure.text);
+    const char *ending = count == 1 ? "" : strchr("sh", noun[strlen(noun) - 1]) ? "es" : "s";
+    (void)snprintf(figure.text + used, sizeof figure.text - used, " %s%s", noun, ending);
+    return figure;
+}
+
+/* Three digits. %f is avoided because it follows the host program's locale. */
+static Figure figure_scaled(double value, const char *unit) {
+    Figure figure;
+    uint64_t hundredths = (uint64_t)(MIN(value, 1e15) * 100 + 0.5);
+    if (hundredths < 1000)
+        (void)snprintf(figure.text, sizeof figure.text, "%u.%02u%s", (unsigned)hundredths / 100,
+                       (unsigned)hundredths % 100, unit);
+    else if (hundredths < 9995)
+        (void)snprintf(figure.text, sizeof figure.text, "%u.%u%s", ((unsigned)hundredths + 5) / 100,
+                       ((unsigned)hundredths + 5) / 10 % 10, unit);
+    else
+        (void)snprintf(figure.text, sizeof figure.text, "%" PRIu64 "%s", (hundredths + 50) / 100,
+                       unit);
+    return figure;
+}
+
+typedef struct {
+    const char *name;
+    double size, below;
+} Unit;
+
+static Figure figure_in_units(uint64_t value, const Unit *units) {
+    Figure figure;
+    if (value < 1000) {
+        (void)snprintf(figure.text, sizeof figure.text, "%u%s", (unsigned)value, units->name);
+        return figure;
+    }
+    while (units->below > 0 && (double)value / units->size >= units->below)
+        units++;
+    return figure_scaled((double)value / units->size, units->name);
+}
+
+Figure figure_bytes(uint64_t bytes) {
+    static const Unit units[] = {{" B", 1, 999.5},    {" kB", 1e3, 999.5},  {" MB", 1e6, 999.5},
+                                 {" GB", 1e9, 999.5}, {" TB", 1e12, 999.5}, {" PB", 1e15, 0}};
+    return figure_in_units(bytes, units);
+}
+
+Figure figure_time(uint64_t nanoseconds) {
+    static const Unit units[] = {{" ns", 1, 999.5},    {" us", 1e3, 999.5}, {" ms", 1e6, 999.5},
+                                 {" s", 1e9, 120},     {" min", 60e9, 120}, {" h", 3600e9, 48},
+                                 {" days", 86400e9, 0}};
+    return figure_in_units(nanoseconds, units);
+}
+
+Figure figure_share(uint64_t part, uint64_t whole) {
+    unsigned percent = whole ? (unsigned)(100 * (double)MIN(part, whole) / (double)whole + 0.5) : 0;
+    Figure figure;
+    if (part > 0 && part < whole && percent % 100 == 0)
+        (void)snprintf(figure.text, sizeof figure.text, percent ? ">99%%" : "<1%%");
+    else
+        (void)snprintf(figure.text, sizeof figure.text, "%u%%", percent);
+    return figure;
+}
+
+Figure figure_ratio(uint64_t above, uint64_t below) {
+    return figure_scaled((double)above / (double)MAX(below, 1), "x");
+}

@@ -1,0 +1,53 @@
+/* A growing string for people to read. Names come from programs and files that we do not control,
+ * so whatever goes through text_add() stays text: control characters are spelled out, and bytes
+ * that are not UTF-8 are replaced. Running out of memory sets `failed` and drops the rest. */
+#ifndef TGSHIM_REPORT_TEXT_H
+#define TGSHIM_REPORT_TEXT_H
+
+#include "base.h"
+
+typedef struct {
+    char *bytes; /* NUL-terminated, or NULL while empty */
+    size_t length, capacity;
+    size_t line_start, line_hidden; /* where this line began, and its bytes that take no column */
+    bool colour, failed;
+} Text;
+
+typedef enum { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM, STYLE_GOOD, STYLE_BAD, STYLE_PLACE } Style;
+
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+
+void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_styled(Text *text, Style style, const char *format, ...) PRINTF_LIKE(3);
+void text_newline(Text *text);
+void text_free(Text *text);
+
+/* Pads the line to a column, with two spaces at least. */
+void text_column(Text *text, size_t column);
+
+/* Breaks prose between words, to fit the screen, and indents the lines after the first. */
+enum { SCREEN_COLUMNS = 100 };
+void text_wrapped(Text *text, Style style, size_t indent, const char *prose);
+
+/* Several lines, each indented. */
+void text_block(Text *text, size_t indent, const char *lines);
+
+/* As it is, for markup of our own. */
+void text_raw(Text *text, const char *bytes, size_t length);
+
+/* A quoted JSON string. */
+void text_json(Text *text, const char *string);
+
+/* A number in words that fit a table. `.text` lives to the end of the calling expression. */
+typedef struct {
+    char text[64];
+} Figure;
+
+Figure figure_count(uint64_t count);                    /* 12,345 */
+Figure figure_things(uint64_t count, const char *noun); /* 1 kernel, 2 kernels */
+Figure figure_bytes(uint64_t bytes);                    /* 360 MB */
+Figure figure_time(uint64_t nanoseconds);               /* 1.25 ms */
+Figure figure_share(uint64_t part, uint64_t whole);     /* 97%; 0% and 100% only when exact */
+Figure figure_ratio(uint64_t above, uint64_t below);    /* 1.80x */
+
+#endif
