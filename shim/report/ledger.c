@@ -38,7 +38,7 @@ uint64_t row_id(RowKind kind, const Row *row) {
 
 /* uthash's own function goes a byte at a time, and would be most of the cost of a break. */
 static unsigned hash_key(const void *bytes, size_t length) {
-    return (unsigned)hash_bytes(0, bytes, length);
+    return (unsigned)hash_bytes(bytes, length);
 }
 
 void *ledger_find(const Ledger *ledger, RowKind kind, const void *probe) {

@@ -101,7 +101,7 @@ Ranking overview_in_trace(const Overview *overview, RowKind kind, const TraceRow
 static void read_processes(Overview *overview) {
     overview->process = ledger_row(overview->ledger, ROW_PROCESS, 0);
     overview->finished = overview->process != NULL;
-    FOR_ROWS (const ProcessRow, process, overview->ledger, ROW_PROCESS) {
+    FOR_ROWS(const ProcessRow, process, overview->ledger, ROW_PROCESS) {
         overview->observing |= process->mode && strcmp(process->mode, "observe") == 0;
         overview->profiled |= process->profiled != 0;
         overview->finished &= process->finished != 0;
@@ -114,29 +114,29 @@ static void read_processes(Overview *overview) {
 static void add_up(Overview *overview) {
 #define ADD(name, amount) (overview->name = saturating_add(overview->name, amount))
     const Ledger *ledger = overview->ledger;
-    FOR_ROWS (const TotalsRow, totals, ledger, ROW_TOTALS)
+    FOR_ROWS(const TotalsRow, totals, ledger, ROW_TOTALS)
         overview->totals = *totals;
     overview->kernels = overview->totals.ops - MIN(overview->totals.ops, overview->totals.copies);
     overview->traces = ledger->tables[ROW_TRACE].count;
-    FOR_ROWS (const BreakRow, row, ledger, ROW_BREAK)
+    FOR_ROWS(const BreakRow, row, ledger, ROW_BREAK)
         ADD(breaks, row->count);
-    FOR_ROWS (const CutRow, row, ledger, ROW_CUT)
+    FOR_ROWS(const CutRow, row, ledger, ROW_CUT)
         ADD(cuts, row->count);
-    FOR_ROWS (const SideExitRow, row, ledger, ROW_SIDE_EXIT)
+    FOR_ROWS(const SideExitRow, row, ledger, ROW_SIDE_EXIT)
         ADD(side_exits, row->count);
-    FOR_ROWS (const AsideRow, row, ledger, ROW_ASIDE)
+    FOR_ROWS(const AsideRow, row, ledger, ROW_ASIDE)
         ADD(asides, row->count);
-    FOR_ROWS (const KernelRow, row, ledger, ROW_KERNEL) {
+    FOR_ROWS(const KernelRow, row, ledger, ROW_KERNEL) {
         ADD(kernels_after, row->launches);
         ADD(gpu_kernels, row->gpu_runs);
         ADD(gpu_kernels_unseen, kernel_unseen_runs(row));
     }
-    FOR_ROWS (const CompileRow, row, ledger, ROW_COMPILE) {
+    FOR_ROWS(const CompileRow, row, ledger, ROW_COMPILE) {
         ADD(compiles, row->cached ? 0 : row->count);
         ADD(compiles_cached, row->cached ? row->count : 0);
         ADD(compile_ns, row->compile_ns);
     }
-    FOR_ROWS (const VerdictRow, row, ledger, ROW_VERDICT) {
+    FOR_ROWS(const VerdictRow, row, ledger, ROW_VERDICT) {
         ADD(verdicts, row->cached ? 0 : row->count);
         ADD(verdicts_cached, row->cached ? row->count : 0);
         ADD(verdicts_refused, reason_is_none(row->reason) ? 0 : row->count);
@@ -146,11 +146,11 @@ static void add_up(Overview *overview) {
 
 static void find_steady_time(Overview *overview) {
     double whole = 0;
-    FOR_ROWS (const TraceRow, trace, overview->ledger, ROW_TRACE)
+    FOR_ROWS(const TraceRow, trace, overview->ledger, ROW_TRACE)
         whole += trace_weight(trace);
     double covered = 0;
     double steady = 0;
-    FOR_RANKED (TraceRow, trace, &overview->ranked[ROW_TRACE]) {
+    FOR_RANKED(TraceRow, trace, &overview->ranked[ROW_TRACE]) {
         if (covered >= STEADY_SHARE * whole || trace->steady_passes == 0)
             continue;
         covered += trace_weight(trace);
@@ -164,7 +164,7 @@ static void find_steady_time(Overview *overview) {
 static void pair_ops_with_groups(Overview *overview) {
     const void **next = overview->ranked[ROW_GROUP].rows;
     const GroupRow *group = NULL;
-    FOR_RANKED (OpRow, op, &overview->ranked[ROW_OP]) {
+    FOR_RANKED(OpRow, op, &overview->ranked[ROW_OP]) {
         for (const GroupRow *after = *next; after; after = *++next) {
             if ((ASCENDING(trace_order(after->trace), trace_order(op->trace))
                      ?: ASCENDING(after->first, op->position)) > 0)
@@ -219,7 +219,7 @@ typedef struct {
 } KernelUse;
 
 static void note_uses(const Overview *overview, KernelUse *uses) {
-    FOR_ROWS (const OpRow, op, overview->ledger, ROW_OP) {
+    FOR_ROWS(const OpRow, op, overview->ledger, ROW_OP) {
         if (!op->kernel || !op->trace)
             continue;
         KernelUse *use = &uses[op->kernel->row.index];
@@ -243,7 +243,7 @@ static bool list_unfused(Overview *overview) {
     }
     note_uses(overview, uses);
     size_t count = 0;
-    FOR_ROWS (const KernelRow, kernel, overview->ledger, ROW_KERNEL) {
+    FOR_ROWS(const KernelRow, kernel, overview->ledger, ROW_KERNEL) {
         const KernelUse *use = &uses[kernel->row.index];
         const OpRow *op = use->busiest_unfused;
         uint64_t launches = kernel->launches;
@@ -298,7 +298,7 @@ static bool list_fusions(Overview *overview) {
     if (!list)
         return false;
     size_t count = 0;
-    FOR_ROWS (const GroupRow, group, overview->ledger, ROW_GROUP) {
+    FOR_ROWS(const GroupRow, group, overview->ledger, ROW_GROUP) {
         uint64_t runs = group->trace ? group->trace->passes : 0;
         double saved = (double)group->bytes_before - (double)group->bytes_after;
         if (group->count > 0)

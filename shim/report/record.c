@@ -66,7 +66,7 @@ static Text serialise(bool whole) {
     }
     journal_lock();
     for (RowKind kind = 0; kind < ROW_KIND_COUNT; kind++) {
-        FOR_ROWS (Row, row, &journal, kind) {
+        FOR_ROWS(Row, row, &journal, kind) {
             uint64_t hash = hash_row(&schemas[kind], row);
             if (!whole && hash == row->written)
                 continue;
@@ -78,6 +78,7 @@ static Text serialise(bool whole) {
         }
     }
     journal_unlock_unchanged();
+    add_literal(&text, "{\"type\":\"end\"}\n");
     return text;
 }
 

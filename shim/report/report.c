@@ -61,7 +61,7 @@ static void take_counts(uint64_t age_ns, bool last) {
 #define COPY(type, name, rule) counted->name = peek(&totals.name);
     COUNTED_FIELDS(COPY)
 #undef COPY
-    FOR_ROWS (KernelRow, kernel, &journal, ROW_KERNEL)
+    FOR_ROWS(KernelRow, kernel, &journal, ROW_KERNEL)
         kernel->launches = peek(&kernel->row.scratch);
     journal_process()->elapsed_ns = age_ns;
     journal_process()->finished = last;

@@ -106,7 +106,7 @@ static void write_gain(Text *text, const Overview *overview) {
     double with = 0;
     double without = 0;
     size_t aside = 0;
-    FOR_ROWS (const TraceRow, trace, overview->ledger, ROW_TRACE) {
+    FOR_ROWS(const TraceRow, trace, overview->ledger, ROW_TRACE) {
         aside += trace->stands_aside != 0;
         if (!trace->on_ns || !trace->off_ns)
             continue;
@@ -264,7 +264,7 @@ static void write_asides(Text *text, const Overview *overview, size_t room) {
     text_newline(text);
     /* A missing library is said once, and matters more than anything that is counted. */
     size_t shown = 0;
-    FOR_RANKED (AsideRow, aside, asides) {
+    FOR_RANKED(AsideRow, aside, asides) {
         bool is_missing = aside->reason == WORDS_OF(NO_NVRTC) ||
                           aside->reason == WORDS_OF(NO_CUPTI) ||
                           aside->reason == WORDS_OF(PROFILER_IN_USE);
@@ -292,7 +292,7 @@ static void write_certification(Text *text, const Overview *overview, size_t roo
              figure_time(overview->compile_ns).text, figure_count(overview->compiles_cached).text);
     text_newline(text);
     size_t refused = 0;
-    FOR_ROWS (const VerdictRow, verdict, overview->ledger, ROW_VERDICT) {
+    FOR_ROWS(const VerdictRow, verdict, overview->ledger, ROW_VERDICT) {
         if (reason_is_none(verdict->reason) || refused++ >= room)
             continue;
         text_column(text, BODY);
@@ -322,7 +322,7 @@ static void write_audit(Text *text, const Overview *overview, size_t room) {
         text_add(text, " CUPTI lost %s.", figure_things(counted->gpu_records_lost, "record").text);
     text_newline(text);
     size_t unseen = 0;
-    FOR_RANKED (KernelRow, kernel, &overview->ranked[ROW_KERNEL]) {
+    FOR_RANKED(KernelRow, kernel, &overview->ranked[ROW_KERNEL]) {
         if (kernel_unseen_runs(kernel) == 0 || unseen++ >= room)
             continue;
         begin_row(text, kernel_unseen_runs(kernel));

@@ -1,0 +1,291 @@
+#include "document.h"
+
+#include "messages.h"
+#include "report/summary.h"
+#include "report/wording.h"
+
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+enum { LONGEST_DEMANGLED = 8192 };
+
+json_t *document_said(Text *text) {
+    json_t *string = needed(json_string(text->bytes ?: ""));
+    text_free(text);
+    return string;
+}
+
+json_t *document_string(const char *text) {
+    json_t *string = text ? json_string(text) : json_null();
+    if (string)
+        return string;
+    Text mended = {0};
+    text_add(&mended, "%s", text);
+    return document_said(&mended);
+}
+
+static int append_bytes(const char *bytes, size_t length, void *text) {
+    text_raw(text, bytes, length);
+    return 0;
+}
+
+void document_write(Text *text, json_t *document, bool indented) {
+    size_t flags =
+        JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15) | (indented ? JSON_INDENT(2) : JSON_COMPACT);
+    text->failed |= json_dump_callback(document, append_bytes, text, flags) != 0;
+    text_newline(text);
+    json_decref(document);
+}
+
+static void set(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) != 0)
+        needed(NULL);
+}
+
+static void set_number(json_t *object, const char *key, uint64_t number) {
+    set(object, key, json_integer((json_int_t)MIN(number, (uint64_t)INT64_MAX)));
+}
+
+static void push(json_t *list, json_t *value) {
+    if (json_array_append_new(list, value) != 0)
+        needed(NULL);
+}
+
+typedef struct {
+    Text text;
+    jmp_buf too_long;
+} Demangling;
+
+/* Back references let a short name unfold without end. This demangler keeps all on the stack. */
+static void take_demangled(const char *piece, size_t length, void *state) {
+    Demangling *demangling = state;
+    text_raw(&demangling->text, piece, length);
+    if (demangling->text.length > LONGEST_DEMANGLED)
+        longjmp(demangling->too_long, 1);
+}
+
+static bool demangle(Demangling *demangling, const char *mangled) {
+    if (setjmp(demangling->too_long))
+        return false;
+    return cplus_demangle_v3_callback(mangled, DMGL_ANSI, take_demangled, demangling);
+}
+
+static json_t *demangled(const char *mangled) {
+    Demangling demangling = {0};
+    bool known = mangled && demangle(&demangling, mangled);
+    json_t *name = document_string(known ? demangling.text.bytes : mangled);
+    text_free(&demangling.text);
+    return name;
+}
+
+static json_t *site_object(const SiteRow *site);
+
+static json_t *value_of(const Field *field, Value value) {
+    switch (field->type) {
+    case TYPE_NUMBER:
+        return json_integer((json_int_t)value.number);
+    case TYPE_FLAG:
+        return json_boolean(value.number);
+    case TYPE_TEXT:
+        return document_string(value.text);
+    case TYPE_REASON:
+        return document_string(reason_or_none(value.reason)->name);
+    case TYPE_SITE:
+        return site_object((const SiteRow *)value.row);
+    case TYPE_KERNEL:
+        return document_string(value.row ? ((const KernelRow *)value.row)->mangled : NULL);
+    default:
+        return value.row ? json_integer((json_int_t)row_id(ROW_TRACE, value.row)) : json_null();
+    }
+}
+
+static json_t *fields_of(RowKind kind, const void *row) {
+    json_t *object = needed(json_object());
+    for (size_t index = 0; index < schemas[kind].field_count; index++) {
+        const Field *field = &schemas[kind].fields[index];
+        if (field->rule != RULE_SERIAL)
+            set(object, field->name, value_of(field, row_values(row)[index]));
+    }
+    return object;
+}
+
+static json_t *site_object(const SiteRow *site) {
+    json_t *object = fields_of(ROW_SITE, site ?: &(SiteRow){0});
+    Text said = {0};
+    if (site)
+        say_site(&said, site, false);
+    set(object, "where", site ? document_said(&said) : json_null());
+    bool has_library = site && site->library_file;
+    if (has_library)
+        say_library_frame(&said, site);
+    set(object, "via", has_library ? document_said(&said) : json_null());
+    return object;
+}
+
+static json_t *with_words(json_t *object, const ReasonWords *reason) {
+    set(object, "cause", document_string(reason_or_none(reason)->cause));
+    set(object, "fix", document_string(reason_or_none(reason)->fix));
+    return object;
+}
+
+static json_t *row_object(const Overview *overview, RowKind kind, const AnyRow *row);
+
+static json_t *list_of(const Overview *overview, RowKind kind, Ranking ranking) {
+    json_t *list = needed(json_array());
+    for (size_t index = 0; index < ranking.count; index++) {
+        const AnyRow *row = ranking.rows[index];
+        if (kind != ROW_GROUP || row->as_GroupRow.count > 0)
+            push(list, row_object(overview, kind, row));
+    }
+    return list;
+}
+
+static void describe_op(json_t *object, const Overview *overview, const OpRow *op) {
+    const GroupRow *group = overview->group_of_op[op->row.index];
+    const ReasonWords *reason = overview_op_reason(overview, op);
+    json_object_del(object, "trace");
+    set(object, "name", document_string(op_short_name(op).text));
+    set(object, "reason", document_string(reason->name));
+    set(object, "cause", document_string(reason->cause));
+    set(object, "group_first", group ? json_integer((json_int_t)group->first) : json_null());
+}
+
+static void describe_trace(json_t *object, const Overview *overview, const TraceRow *trace) {
+    json_object_del(object, "variant");
+    set(object, "end_cause", document_string(reason_or_none(trace->ended_by)->cause));
+    set(object, "graphs",
+        list_of(overview, ROW_GRAPH, overview_in_trace(overview, ROW_GRAPH, trace)));
+    set(object, "ops", list_of(overview, ROW_OP, overview_in_trace(overview, ROW_OP, trace)));
+}
+
+static json_t *row_object(const Overview *overview, RowKind kind, const AnyRow *row) {
+    json_t *object = fields_of(kind, row);
+    Text said = {0};
+    switch (kind) {
+    case ROW_BREAK:
+        with_words(object, row->as_BreakRow.reason);
+        set(object, "fix", document_string(break_fix(&row->as_BreakRow)));
+        break;
+    case ROW_CUT:
+        return with_words(object, row->as_CutRow.reason);
+    case ROW_ASIDE:
+        return with_words(object, row->as_AsideRow.reason);
+    case ROW_GROUP:
+        return with_words(object, row->as_GroupRow.state);
+    case ROW_SIDE_EXIT:
+        say_side_exit(&said, &row->as_SideExitRow);
+        set(object, "text", document_said(&said));
+        break;
+    case ROW_VERDICT:
+        say_verdict(&said, &row->as_VerdictRow);
+        set(object, "text", document_said(&said));
+        break;
+    case ROW_KERNEL:
+        set(object, "name", document_string(short_name(row->as_KernelRow.mangled).text));
+        set(object, "demangled", demangled(row->as_KernelRow.mangled));
+        set_number(object, "unseen_runs", kernel_unseen_runs(&row->as_KernelRow));
+        break;
+    case ROW_OP:
+        describe_op(object, overview, &row->as_OpRow);
+        break;
+    case ROW_TRACE:
+        describe_trace(object, overview, &row->as_TraceRow);
+        break;
+    default:
+        break;
+    }
+    return object;
+}
+
+json_t *document_totals(const Overview *overview) {
+    json_t *object = fields_of(ROW_TOTALS, &overview->totals);
+#define X(name) set_number(object, #name, overview->name);
+    DERIVED_COUNTS(X)
+#undef X
+    return object;
+}
+
+static json_t *unfused_list(const Overview *overview) {
+    json_t *list = needed(json_array());
+    for (size_t index = 0; index < overview->unfused_count; index++) {
+        const Unfused *unfused = &overview->unfused[index];
+        json_t *object = needed(json_object());
+        set(object, "name", document_string(unfused->name.text));
+        set_number(object, "launches", unfused->launches);
+        set_number(object, "gpu_ns", unfused->gpu_ns);
+        set(object, "reason", document_string(unfused->reason->name));
+        push(list, with_words(object, unfused->reason));
+    }
+    return list;
+}
+
+static json_t *fusion_list(const Overview *overview) {
+    json_t *list = needed(json_array());
+    for (size_t index = 0; index < overview->fusion_count; index++) {
+        const Fusion *fusion = &overview->fusions[index];
+        json_t *object = row_object(overview, ROW_GROUP, (const void *)fusion->group);
+        set_number(object, "places", fusion->places);
+        set_number(object, "runs", fusion->runs);
+        set(object, "bytes_saved", json_real(fusion->bytes_saved));
+        push(list, object);
+    }
+    return list;
+}
+
+static json_t *inactive_object(const ProcessRow *process) {
+    if (!process)
+        return json_null();
+    json_t *object = needed(json_object());
+    set(object, "reason", document_string(process->inactive->name));
+    set(object, "detail", document_string(process->detail));
+    return with_words(object, process->inactive);
+}
+
+static json_t *profile_object(const Overview *overview) {
+    if (!overview->profiled)
+        return json_null();
+    json_t *object = needed(json_object());
+    set_number(object, "busy_ns", overview->totals.gpu_busy_ns);
+    set_number(object, "idle_ns", overview->totals.gpu_idle_ns);
+    set_number(object, "kernels", overview->gpu_kernels);
+    set_number(object, "unseen", overview->gpu_kernels_unseen);
+    set_number(object, "records_lost", overview->totals.gpu_records_lost);
+    return object;
+}
+
+json_t *document_of_run(const Run *run) {
+    static const struct {
+        const char *key;
+        RowKind kind;
+    } lists[] = {{"processes", ROW_PROCESS},    {"breaks", ROW_BREAK},   {"cuts", ROW_CUT},
+                 {"side_exits", ROW_SIDE_EXIT}, {"asides", ROW_ASIDE},   {"groups", ROW_GROUP},
+                 {"verdicts", ROW_VERDICT},     {"kernels", ROW_KERNEL}, {"traces", ROW_TRACE},
+                 {"compiles", ROW_COMPILE},     {"samples", ROW_SAMPLE}};
+    const Overview *overview = &run->overview;
+    const TotalsRow *counted = &overview->totals;
+    Text status = {0};
+    summary_status(&status, overview);
+
+    json_t *document = needed(json_object());
+    set_number(document, "version", RECORD_VERSION);
+    set(document, "status", document_said(&status));
+    set(document, "active", json_boolean(!overview->inactive));
+    set(document, "inactive", inactive_object(overview->inactive));
+    set(document, "finished", json_boolean(overview->finished));
+    set(document, "damaged", json_boolean(run->damaged));
+    set(document, "mode", document_string(overview->process->mode));
+    set_number(document, "elapsed_ns", overview->elapsed_ns);
+    set(document, "steady_ns",
+        overview->steady ? json_integer((json_int_t)overview->steady_ns) : json_null());
+    set(document, "replayed_share",
+        json_real((double)counted->replayed_ops / (double)MAX(counted->ops, 1)));
+    set(document, "totals", document_totals(overview));
+    set(document, "profile", profile_object(overview));
+    set(document, "fusions", fusion_list(overview));
+    set(document, "not_fused", unfused_list(overview));
+    for (size_t index = 0; index < COUNT_OF(lists); index++)
+        set(document, lists[index].key,
+            list_of(overview, lists[index].kind, overview->ranked[lists[index].kind]));
+    return document;
+}

@@ -1,0 +1,23 @@
+/* A run as JSON: what --json prints, and what the HTML page is drawn from. docs/record.md describes
+ * it, and it is a released interface. */
+#ifndef TGSHIM_STATS_DOCUMENT_H
+#define TGSHIM_STATS_DOCUMENT_H
+
+#include "report/text.h"
+#include "runs.h"
+
+#include <jansson.h>
+
+json_t *document_of_run(const Run *run);
+json_t *document_totals(const Overview *overview);
+
+/* A JSON string, or null. A name that was cut in the middle of a character is mended. */
+json_t *document_string(const char *text);
+
+/* The same for what has been said into `text`, which is freed. */
+json_t *document_said(Text *text);
+
+/* Appends the JSON, in ASCII, and releases it. */
+void document_write(Text *text, json_t *document, bool indented);
+
+#endif

@@ -1,0 +1,74 @@
+/* --html: one page that needs nothing else. page.js draws it from the document that --json prints,
+ * and puts names on the page only as text nodes. */
+#include "views.h"
+
+#include "document.h"
+#include "report/summary.h"
+
+#include <string.h>
+
+#define EMBED(name, path)                                                                     \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection\n"); \
+    extern const char name[] __attribute__((visibility("hidden")))
+
+EMBED(page_style, "tools/stats/page.css");
+EMBED(page_script, "tools/stats/page.js");
+
+enum { MOST_TRACES = 200 };
+
+static void add_markup(Text *text, const char *markup) {
+    text_raw(text, markup, strlen(markup));
+}
+
+/* Appends `content`, with the three characters that could start markup respelled, and frees it. */
+static void add_inert(Text *text, Text *content, const char *const spellings[3]) {
+    static const char special[] = "<>&";
+    text->failed |= content->failed;
+    for (const char *at = content->bytes ?: ""; *at;) {
+        size_t plain = strcspn(at, special);
+        text_raw(text, at, plain);
+        at += plain;
+        if (*at)
+            add_markup(text, spellings[strchr(special, *at++) - special]);
+    }
+    text_free(content);
+}
+
+/* Mangled names would be most of the page, which does not show them. */
+static json_t *slimmed(json_t *document) {
+    json_t *traces = json_object_get(document, "traces");
+    while (json_array_size(traces) > MOST_TRACES)
+        json_array_remove(traces, json_array_size(traces) - 1);
+    size_t index = 0;
+    json_t *trace = NULL;
+    json_array_foreach(traces, index, trace) {
+        size_t position = 0;
+        json_t *op = NULL;
+        json_array_foreach(json_object_get(trace, "ops"), position, op)
+            json_object_del(op, "kernel");
+    }
+    return document;
+}
+
+void view_html(Text *text, const Run *run) {
+    static const char *const in_html[] = {"&lt;", "&gt;", "&amp;"};
+    static const char *const in_json[] = {"\\u003c", "\\u003e", "\\u0026"};
+    Text content = {0};
+    add_markup(text, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+                     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                     "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n<title>tgshim: ");
+    text_add(&content, "%.80s", run->overview.process->command ?: "a program");
+    add_inert(text, &content, in_html);
+    add_markup(text, "</title>\n<style>\n");
+    add_markup(text, page_style);
+    add_markup(text, "</style>\n<body>\n<noscript><pre>");
+    summary_write(&content, &run->overview, true);
+    add_inert(text, &content, in_html);
+    add_markup(text, "</pre></noscript>\n<script id=\"run\" type=\"application/json\">");
+    document_write(&content, slimmed(document_of_run(run)), false);
+    add_inert(text, &content, in_json);
+    add_markup(text, "</script>\n<script>\n");
+    add_markup(text, page_script);
+    add_markup(text, "</script>\n</body>\n</html>\n");
+}

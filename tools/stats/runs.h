@@ -1,0 +1,18 @@
+/* Finds the records that the command line means, and reads them as one run. */
+#ifndef TGSHIM_STATS_RUNS_H
+#define TGSHIM_STATS_RUNS_H
+
+#include "report/overview.h"
+
+typedef struct {
+    Ledger ledger;
+    Overview overview;
+    bool damaged;
+} Run;
+
+/* Each path is a record, a folder of them, or "-". With none, it reads the last run in the default
+ * folder, with all of its ranks. False once it has said what is wrong. Either way, free it. */
+bool run_load(Run *run, char *const *paths, size_t count);
+void run_free(Run *run);
+
+#endif

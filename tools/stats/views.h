@@ -1,0 +1,15 @@
+/* The views of a run besides the summary and --json. Each appends to `text`. */
+#ifndef TGSHIM_STATS_VIEWS_H
+#define TGSHIM_STATS_VIEWS_H
+
+#include "report/text.h"
+#include "runs.h"
+
+/* The ops of one trace, or with 0 of all. False, once it has said so, if there is no such trace. */
+bool view_graph(Text *text, const Run *run, uint64_t trace);
+
+void view_diff(Text *text, const Run *before, const Run *after, bool as_json);
+void view_perfetto(Text *text, const Run *run);
+void view_html(Text *text, const Run *run);
+
+#endif
