@@ -293,7 +293,11 @@ void report_placement(uint32_t trace, uint32_t position, const char *label, cons
     row->shape = row->shape ?: journal_text(shape);
     row->group = journal_text(group);
     row->reason = &reason_words[reason];
-    bool is_news = !group && reason != REASON_NONE && row->row.scratch != reason;
+    /* Any other reason is its group's, and is said once for all of that group's ops. */
+    bool is_its_own = reason == REASON_OPAQUE || reason == REASON_ALONE ||
+                      reason == REASON_HAZARD || reason == REASON_INCONSISTENT ||
+                      reason == REASON_UNSEEN_MODE;
+    bool is_news = is_its_own && row->row.scratch != reason;
     Text *log = is_news ? journal_log(LOG_FUSION) : NULL;
     if (log) {
         row->row.scratch = reason;
@@ -423,5 +427,11 @@ void report_verdict(const char *subject, bool fused, Reason verdict, bool cached
             say_fix(log, DETAIL_INDENT, row->reason->fix);
         }
     }
+    journal_unlock();
+}
+
+void report_checked(void) {
+    journal_lock();
+    journal_totals()->checks++;
     journal_unlock();
 }

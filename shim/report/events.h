@@ -106,4 +106,7 @@ void report_code(const char *id, const char *source, bool cached, uint64_t compi
 void report_verdict(const char *subject, bool fused, Reason verdict, bool cached,
                     const char *detail);
 
+/* A check of a fused kernel on live data, for TGSHIM_VERIFY, agreed. */
+void report_checked(void);
+
 #endif

@@ -172,7 +172,7 @@ static void pair_ops_with_groups(Overview *overview) {
             if (after->count > 0)
                 group = after;
         }
-        if (group && op->group && group->trace == op->trace &&
+        if (group && (op->group || op->reason == group->state) && group->trace == op->trace &&
             op->position - group->first < group->count)
             overview->group_of_op[op->row.index] = group;
     }

@@ -30,7 +30,7 @@ enum { RECORD_VERSION = 1 };
 
 #define TOTALS_FIELDS(F) \
     COUNTED_FIELDS(F) F(NUMBER, gpu_busy_ns, SUM) F(NUMBER, gpu_idle_ns, SUM) \
-    F(NUMBER, gpu_records_lost, SUM) F(NUMBER, details_dropped, SUM)
+    F(NUMBER, gpu_records_lost, SUM) F(NUMBER, checks, SUM) F(NUMBER, details_dropped, SUM)
 
 #define SITE_FIELDS(F) \
     F(TEXT, file, KEY) F(NUMBER, line, KEY) F(TEXT, function, KEY) \

@@ -291,6 +291,12 @@ static void write_certification(Text *text, const Overview *overview, size_t roo
     text_add(text, "Compiled %s in %s (%s more cached).", figure_count(overview->compiles).text,
              figure_time(overview->compile_ns).text, figure_count(overview->compiles_cached).text);
     text_newline(text);
+    if (overview->totals.checks) {
+        text_column(text, BODY);
+        text_add(text, "TGSHIM_VERIFY: %s on live data agreed",
+                 figure_things(overview->totals.checks, "check").text);
+        text_newline(text);
+    }
     size_t refused = 0;
     FOR_ROWS(const VerdictRow, verdict, overview->ledger, ROW_VERDICT) {
         if (reason_is_none(verdict->reason) || refused++ >= room)
@@ -332,6 +338,17 @@ static void write_audit(Text *text, const Overview *overview, size_t room) {
     end_list(text, unseen, room);
 }
 
+static void write_mismatch(Text *text, const Overview *overview) {
+    FOR_ROWS(const VerdictRow, verdict, overview->ledger, ROW_VERDICT) {
+        if (verdict->reason != WORDS_OF(VERIFY_MISMATCH))
+            continue;
+        say_verdict(text, verdict);
+        text_newline(text);
+        say_fix(text, 0, verdict->reason->fix);
+        return;
+    }
+}
+
 static void write_summary(Text *text, const Overview *overview, const Room *room) {
     write_heading(text, overview);
     text_newline(text);
@@ -339,6 +356,7 @@ static void write_summary(Text *text, const Overview *overview, const Room *room
     text_newline(text);
     if (overview->inactive)
         say_fix(text, 0, overview->inactive->inactive->fix);
+    write_mismatch(text, overview);
     if (overview->totals.ops > 0)
         write_changes(text, overview);
     if (overview->totals.ops > 0 || overview->breaks > 0) {
