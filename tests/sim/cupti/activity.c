@@ -1,11 +1,12 @@
-/* The activity API. Records wait here until a flush, and every one takes the same room. */
+/* The activity API. Buffers go back to the client only at a flush, and every record takes the same
+ * room in them. */
 #include "standin.h"
 
 #include <pthread.h>
 #include <time.h>
 #include <uthash.h>
 
-enum { MAX_PENDING = 1 << 20, MAX_EXTERNAL_DEPTH = 256 };
+enum { MAX_BUFFERS = 256, MAX_EXTERNAL_DEPTH = 256 };
 
 typedef union {
     CUpti_Activity any;
@@ -14,6 +15,14 @@ typedef union {
     CUpti_ActivityMemset4 set;
     CUpti_ActivityExternalCorrelation external;
 } record;
+
+struct buffers {
+    struct buffer {
+        uint8_t *start;
+        size_t size, used;
+    } list[MAX_BUFFERS];
+    size_t count;
+};
 
 /* A record's name must outlive its module. */
 struct name {
@@ -29,8 +38,8 @@ struct moment {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
-    record *pending;
-    size_t count, dropped;
+    struct buffers held;
+    size_t dropped;
     struct name *names;
     CUpti_BuffersCallbackRequestFunc request;
     CUpti_BuffersCallbackCompleteFunc complete;
@@ -87,15 +96,33 @@ static const char *keep_name(const char *text) {
     return name->text;
 }
 
+static bool has_room(const struct buffer *buffer) {
+    return buffer->start && buffer->used + sizeof(record) <= buffer->size;
+}
+
+static struct buffer *buffer_with_room(void) {
+    struct buffer *next = state.held.list + state.held.count;
+    if (state.held.count && has_room(next - 1))
+        return next - 1;
+    if (state.held.count == MAX_BUFFERS || !state.request)
+        return NULL;
+    *next = (struct buffer){0};
+    size_t most_records = 0;
+    state.request(&next->start, &next->size, &most_records);
+    state.held.count += next->start != NULL;
+    return has_room(next) ? next : NULL;
+}
+
 static void append(const record *item) {
     if (!state.enabled[item->any.kind])
         return;
-    if (!state.pending)
-        state.pending = malloc(MAX_PENDING * sizeof(record));
-    if (state.pending && state.count < MAX_PENDING)
-        state.pending[state.count++] = *item;
-    else
+    struct buffer *buffer = buffer_with_room();
+    if (!buffer) {
         state.dropped++;
+        return;
+    }
+    memcpy(buffer->start + buffer->used, item, sizeof *item);
+    buffer->used += sizeof *item;
 }
 
 static uint8_t copy_kind(const struct tgsim_activity *copy) {
@@ -206,29 +233,11 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     if (!state.request)
         return CUPTI_ERROR_NOT_INITIALIZED;
     pthread_mutex_lock(&lock);
-    record *records = state.pending;
-    size_t count = state.count, done = 0;
-    state.pending = NULL;
-    state.count = 0;
+    struct buffers ready = state.held;
+    state.held.count = 0;
     pthread_mutex_unlock(&lock);
-
-    while (done < count) {
-        uint8_t *buffer = NULL;
-        size_t size = 0, most = 0;
-        state.request(&buffer, &size, &most);
-        size_t room = size / sizeof(record);
-        if (!buffer || !room)
-            break;
-        room = most && most < room ? most : room;
-        room = count - done < room ? count - done : room;
-        memcpy(buffer, records + done, room * sizeof(record));
-        state.complete(NULL, 0, buffer, size, room * sizeof(record));
-        done += room;
-    }
-    free(records);
-    pthread_mutex_lock(&lock);
-    state.dropped += count - done;
-    pthread_mutex_unlock(&lock);
+    for (const struct buffer *buffer = ready.list; buffer < ready.list + ready.count; buffer++)
+        state.complete(NULL, 0, buffer->start, buffer->size, buffer->used);
     return CUPTI_SUCCESS;
 }
 

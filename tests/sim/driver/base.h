@@ -72,12 +72,12 @@ struct call {
     bool locked;
 };
 
-struct call call_enter(enum needs needs, const char *name, void *caller);
+struct call call_enter(enum needs needs, const char *name);
 void call_leave(const struct call *call);
 
 #define ENTER(needs)                                                   \
     __attribute__((cleanup(call_leave))) const struct call this_call = \
-        call_enter(needs, __func__, __builtin_return_address(0));      \
+        call_enter(needs, __func__);                                   \
     TRY(this_call.status)
 
 uint32_t note_submission(void); /* returns the current call's correlation number */

@@ -2,7 +2,6 @@
 #include "context.h"
 #include "queue.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -17,13 +16,6 @@ pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 const struct tgsim_observer *observer;
 
 static _Atomic enum { FRESH, INITIALISED, FORKED } state;
-
-/* TGSIM_FAIL=LIBRARY:N[+][:CALL,CALL...] */
-static struct {
-    char library[128], calls[1024];
-    unsigned long nth, seen;
-    bool onwards;
-} injection;
 
 void stop(const char *format, ...) {
     char line[2048];
@@ -72,49 +64,7 @@ int driver_version(void) {
     return (int)setting("TGSIM_DRIVER_VERSION", 13000, 99999);
 }
 
-static void read_injection(void) {
-    const char *text = getenv("TGSIM_FAIL");
-    if (!text || !*text)
-        return;
-    size_t length = strcspn(text, ":");
-    char *rest = NULL;
-    if (text[length])
-        injection.nth = strtoul(text + length + 1, &rest, 10);
-    if (!injection.nth)
-        stop("TGSIM_FAIL must be LIBRARY:N[+][:CALL,CALL...]");
-    snprintf(injection.library, sizeof injection.library, "%.*s", (int)length, text);
-    injection.onwards = *rest == '+';
-    rest += injection.onwards;
-    if (*rest == ':')
-        snprintf(injection.calls, sizeof injection.calls, "%s", rest + 1);
-}
-
-static bool is_listed(const char *name, const char *prefixes) {
-    while (*prefixes) {
-        size_t length = strcspn(prefixes, ",");
-        if (strncmp(name, prefixes, length) == 0)
-            return true;
-        prefixes += length + (prefixes[length] == ',');
-    }
-    return false;
-}
-
-/* Runs outside the driver's lock, since dladdr takes the loader's. */
-static bool is_injectable(const char *name, void *caller) {
-    Dl_info origin;
-    return (!*injection.calls || is_listed(name, injection.calls)) && dladdr(caller, &origin) &&
-           strstr(basename(origin.dli_fname), injection.library);
-}
-
-static CUresult inject(const char *name) {
-    if (++injection.seen == injection.nth)
-        fprintf(stderr, "tgsim: injected a failure into %s\n", name);
-    REQUIRE(injection.onwards ? injection.seen < injection.nth : injection.seen != injection.nth,
-            OUT_OF_MEMORY);
-    return CUDA_SUCCESS;
-}
-
-struct call call_enter(enum needs needs, const char *name, void *caller) {
+struct call call_enter(enum needs needs, const char *name) {
     struct thread *thread = &this_thread;
     thread->per_thread = thread->per_thread_next;
     thread->per_thread_next = false;
@@ -122,15 +72,12 @@ struct call call_enter(enum needs needs, const char *name, void *caller) {
         return (struct call){.status = CUDA_ERROR_NOT_INITIALIZED};
     if (thread->in_callback)
         return (struct call){.status = CUDA_ERROR_NOT_PERMITTED};
-    bool injectable = state == INITIALISED && injection.nth && is_injectable(name, caller);
 
     pthread_mutex_lock(&driver_lock);
     if (!thread->id)
         thread->id = unique_id();
     thread->call = (struct tgsim_call){.name = name, .correlation = (uint32_t)unique_id()};
-    CUresult status = injectable ? inject(name) : CUDA_SUCCESS;
-    if (status == CUDA_SUCCESS && needs == NEEDS_CONTEXT)
-        status = context_check(context_current());
+    CUresult status = needs == NEEDS_CONTEXT ? context_check(context_current()) : CUDA_SUCCESS;
     return (struct call){.status = status, .locked = true};
 }
 
@@ -179,7 +126,6 @@ CUresult cuInit(unsigned flags) {
     };
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     REQUIRE(settings.devices && (!visible || (*visible && *visible != '-')), NO_DEVICE);
-    read_injection();
     pthread_atfork(NULL, NULL, note_fork);
     state = INITIALISED;
     return CUDA_SUCCESS;
