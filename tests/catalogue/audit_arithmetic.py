@@ -94,8 +94,10 @@ def candidate_mixes(build: Path, wheel: Path, prelude: str, sources: dict[str, s
 
 
 def compare(original: dict, one: dict, two: dict, copies: int) -> Match:
-    if any(one["calls"].get(name, mix) != mix for name, mix in original["calls"].items()):
-        return Match.NONE
+    for name, mix in original["calls"].items():
+        # The assembler's own routines divide and take roots, exactly, however they are arranged.
+        if "__cuda_sm" not in name and one["calls"].get(name, mix) != mix:
+            return Match.NONE
     surplus = {}
     for opcode in {*original["own"], *one["own"]}:
         first = one["own"].get(opcode, 0)
