@@ -33,13 +33,10 @@ Site site_here(void);
  * frames can be put down to the line that the Python thread is waiting in. */
 extern _Atomic bool sites_wanted;
 
-/* The life of the record. */
+/* The life of the record. These call CUPTI, whose own driver calls the hooks must only forward. */
 void report_start(void);  /* at the first use of CUDA, outside cuInit; never with TGSHIM_MODE=off */
 bool report_tick(void);   /* from the watchdog, no lock held; true while something is unwritten */
 void report_finish(void); /* at exit, after the last submission */
-
-/* True on a thread while it is inside CUPTI, whose own driver calls must only be forwarded. */
-extern _Thread_local bool inside_cupti;
 
 /* A kernel of the program's, or a fused one, went to the driver: alone, in a graph or as a cut.
  * Call it with the queue's lock held. NULL, for a copy or a memset, is not counted. */

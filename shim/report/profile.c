@@ -62,7 +62,6 @@ typedef struct {
     uint64_t busy_until_ns[MOST_DEVICES];
 } Profile;
 
-_Thread_local bool inside_cupti;
 static Profile *_Atomic profile;
 static _Atomic uint64_t clock_offset_ns; /* the host's clock less CUPTI's */
 static _Atomic int buffers_out;
@@ -239,9 +238,7 @@ Reason profile_start(void) {
     Profile *state = calloc(1, sizeof *state);
     if (!state)
         return REASON_NO_MEMORY;
-    inside_cupti = true;
     Reason refusal = subscribe();
-    inside_cupti = false;
     if (refusal == REASON_NONE)
         profile = state;
     else
@@ -252,19 +249,15 @@ Reason profile_start(void) {
 void profile_collect(bool last) {
     if (!profile)
         return;
-    inside_cupti = true;
     compare_clocks();
     (void)cupti.cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
-    inside_cupti = false;
 }
 
 uint32_t profile_graph_id(CUgraphExec graph) {
     uint32_t id = 0;
     if (!profile || !graph)
         return 0;
-    inside_cupti = true;
     bool known = cupti.cuptiGetGraphExecId(graph, &id) == CUPTI_SUCCESS;
-    inside_cupti = false;
     return known ? id : 0;
 }
 
