@@ -28,6 +28,7 @@ static const char *const noise[] = {
     "AUnaryFunctor", "BUnaryFunctor", "BinaryFunctor", "UnaryOpFunctor", "BinaryOp*",
     "PointwiseOp*", "TernaryOp*", "ReduceOp", "func_wrapper_t", "distribution_nullary_kernel",
     "CUDAGeneratorImpl", "float4", "double2", "uint4", "ulonglong2", "OpaqueType",
+    "_INTERNAL*", "GeluType", "OpType", "optional", "vector", "qint*", "quint*",
 };
 
 static const char *const prefixes[] = {
