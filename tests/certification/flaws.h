@@ -1,0 +1,18 @@
+/* The ways in which the look-alike of PyTorch's add can differ from its row in the catalogue. */
+#ifndef TGSHIM_TESTS_FLAWS_H
+#define TGSHIM_TESTS_FLAWS_H
+
+#define FLAWS(X) X(none) X(subtracts) X(uncontracted) X(tail) X(negative_alpha) X(infinite_alpha) X(edge_pair) X(negative_zero) X(flushes) X(overruns) X(writes_nothing) X(other_nan) X(rare)
+
+enum {
+#define X(name) FLAW_##name,
+    FLAWS(X)
+#undef X
+};
+
+enum { BLOCK_ELEMENTS = 1024 };
+
+/* Only a program's own data holds this, so only TGSHIM_VERIFY can find the flaw that needs it. */
+#define RARE_VALUE 12345.678F
+
+#endif

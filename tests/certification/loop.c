@@ -1,0 +1,194 @@
+/* A plain CUDA program whose step is three launches of a look-alike of PyTorch's add. It prints a
+ * digest of every step's results. Each argument is NAME=VALUE:
+ *
+ *   flaw, build   what is loaded                 steps, count   how many steps, on how many floats
+ *   devices       over how many the steps go     rare=STEP      from then on the data holds RARE_VALUE
+ *   event=NAME    one of `events`, which happens after step `at`; or, with at=compile, as soon as
+ *                 NVRTC has been loaded and `delay` milliseconds have passed */
+#include "lookalike.h"
+
+#include <link.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { TENSORS = 4, MAX_DEVICES = 2 };
+
+typedef struct {
+    int ordinal;
+    CUcontext context;
+    CUmodule module;
+    CUfunction add;
+    CUdeviceptr tensors[TENSORS];
+} Work;
+
+static char **arguments;
+static int count;
+
+static const char *argument(const char *name, const char *otherwise) {
+    for (char **word = arguments; *word; word++)
+        if (strncmp(*word, name, strlen(name)) == 0 && (*word)[strlen(name)] == '=')
+            return *word + strlen(name) + 1;
+    return otherwise;
+}
+
+static int number(const char *name, const char *otherwise) {
+    return (int)strtol(argument(name, otherwise), NULL, 10);
+}
+
+static void load(Work *work) {
+    work->add = load_add(argument("flaw", "none"), argument("build", ""), &work->module);
+}
+
+static void set_up(Work *work) {
+    work->context = open_context(work->ordinal);
+    load(work);
+    for (int index = 0; index < TENSORS; index++)
+        CHECK(cuMemAlloc(&work->tensors[index], count * sizeof(float)));
+}
+
+static void add(const Work *work, int out, int x, int y, float alpha) {
+    AddArguments values = {count, alpha, {work->tensors[out], work->tensors[x], work->tensors[y]}};
+    void *parameters[] = {&values.count, &values.alpha, values.operands};
+    CHECK(cuLaunchKernel(work->add, (count + BLOCK_ELEMENTS - 1) / BLOCK_ELEMENTS, 1, 1, ADD_THREADS,
+                         1, 1, 0, NULL, parameters, NULL));
+}
+
+static uint64_t step(const Work *work, int index, uint64_t digest) {
+    float *host = malloc(count * sizeof *host);
+    for (int at = 0; at < count; at++)
+        host[at] = (float)(at % 977 + index) / 7;
+    if (index >= number("rare", "1000000"))
+        host[3] = RARE_VALUE;
+    CHECK(cuCtxSetCurrent(work->context));
+    CHECK(cuMemcpyHtoD(work->tensors[0], host, count * sizeof *host));
+    add(work, 1, 0, 0, 0.3F);
+    add(work, 2, 1, 0, 1.7F);
+    add(work, 3, 2, 1, -0.9F);
+    CHECK(cuMemcpyDtoH(host, work->tensors[3], count * sizeof *host));
+    for (size_t byte = 0; byte < count * sizeof *host; byte++)
+        digest = (digest ^ ((uint8_t *)host)[byte]) * 0x100000001b3U;
+    free(host);
+    return digest;
+}
+
+static void exit_at_once(Work *work) {
+    (void)work;
+    puts("exiting");
+    exit(0);
+}
+
+static void exit_in_handler(int signal_number) {
+    (void)signal_number;
+    exit_at_once(NULL); /* NOLINT(bugprone-signal-handler): programs do this */
+}
+
+static void exit_on_signal(Work *work) {
+    (void)work;
+    signal(SIGTERM, exit_in_handler);
+    kill(getpid(), SIGTERM);
+    pause();
+}
+
+static void fork_and_exit(Work *work) {
+    (void)work;
+    pid_t child = fork();
+    if (child == 0)
+        exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) != child || status != 0);
+}
+
+static void reload(Work *work) {
+    CHECK(cuModuleUnload(work->module));
+    load(work);
+}
+
+static void reset(Work *work) {
+    CUdevice device;
+    CHECK(cuDeviceGet(&device, work->ordinal));
+    CHECK(cuDevicePrimaryCtxRelease(device));
+    set_up(work);
+}
+
+/* In global mode, an allocation on any thread would invalidate the capture. */
+static void capture(Work *work) {
+    CUstream stream;
+    CUgraph graph;
+    CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK(cuMemsetD8Async(work->tensors[1], 0, 4, stream));
+    usleep(400 * 1000);
+    CHECK(cuStreamEndCapture(stream, &graph));
+    CHECK(cuGraphDestroy(graph));
+    CHECK(cuStreamDestroy(stream));
+}
+
+/* Prints how many MB the device had free, and how many could then be allocated. */
+static void exhaust(Work *work) {
+    (void)work;
+    enum { MB = 1 << 20, MOST = 1024 };
+    size_t free_bytes, total;
+    CUdeviceptr blocks[MOST];
+    int taken = 0;
+    CHECK(cuMemGetInfo(&free_bytes, &total));
+    while (taken < MOST && cuMemAlloc(&blocks[taken], MB) == CUDA_SUCCESS)
+        taken++;
+    printf("%zu %d\n", free_bytes / MB, taken);
+    while (taken--)
+        CHECK(cuMemFree(blocks[taken]));
+}
+
+static void happen(Work *work) {
+    static const struct {
+        const char *name;
+        void (*run)(Work *);
+    } events[] = {{"exit", exit_at_once}, {"signal", exit_on_signal}, {"fork", fork_and_exit},
+                  {"reload", reload},     {"reset", reset},           {"capture", capture},
+                  {"exhaust", exhaust}};
+    for (size_t index = 0; index < sizeof events / sizeof *events; index++)
+        if (strcmp(events[index].name, argument("event", "")) == 0)
+            events[index].run(work);
+}
+
+static int is_builtins(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)size, (void)unused;
+    return strstr(object->dlpi_name, "libnvrtc-builtins") != NULL;
+}
+
+/* An order is placed on the first held pass, which is the third. */
+static void await_compiler(void) {
+    for (int turn = 0; !dl_iterate_phdr(is_builtins, NULL); turn++) {
+        CHECK(turn == 60 * 1000);
+        usleep(1000);
+    }
+    usleep(number("delay", "0") * 1000);
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    arguments = argv;
+    count = number("count", "3000");
+    int devices = number("devices", "1");
+    Work works[MAX_DEVICES] = {{.ordinal = 0}, {.ordinal = 1}};
+    for (int device = 0; device < devices; device++)
+        set_up(&works[device]);
+
+    bool at_compile = strcmp(argument("at", ""), "compile") == 0;
+    uint64_t digest = 0;
+    for (int index = 0; index < number("steps", "8"); index++) {
+        for (int device = 0; device < devices; device++)
+            digest = step(&works[device], index, digest);
+        if (index == (at_compile ? 3 : number("at", "-1"))) {
+            if (at_compile)
+                await_compiler();
+            happen(&works[devices - 1]);
+        }
+        usleep(number("pause", "0") * 1000);
+    }
+    printf("%016llx\n", (unsigned long long)digest);
+    return 0;
+}
