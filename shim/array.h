@@ -14,9 +14,10 @@
     }
 
 /* Makes room for `extra` more elements. False, with the array as it was, when out of memory. */
-#define ARRAY_RESERVE(array, extra)                                   \
-    (LIKELY((uint64_t)(array).count + (extra) <= (array).capacity) || \
-     array_grow(&(array).at, &(array).capacity, (uint64_t)(array).count + (extra), sizeof *(array).at))
+#define ARRAY_RESERVE(array, extra)                                                \
+    (LIKELY((uint64_t)(array).count + (extra) <= (array).capacity) ||              \
+     array_grow(&(array).at, &(array).capacity, (uint64_t)(array).count + (extra), \
+                sizeof *(array).at))
 
 /* The place of one more element, not initialised; NULL when out of memory. */
 #define ARRAY_PUSH(array) (ARRAY_RESERVE(array, 1) ? &(array).at[(array).count++] : NULL)
@@ -25,7 +26,8 @@
 #define ARRAY_APPEND(array, ...) \
     (ARRAY_RESERVE(array, 1) && ((array).at[(array).count] = (__VA_ARGS__), ++(array).count))
 
-#define ARRAY_FREE(array) (free((array).at), (array).at = NULL, (array).count = (array).capacity = 0)
+#define ARRAY_FREE(array) \
+    (free((array).at), (array).at = NULL, (array).count = (array).capacity = 0)
 
 bool array_grow(void *elements, uint32_t *capacity, uint64_t needed, size_t element_size);
 

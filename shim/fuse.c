@@ -6,16 +6,16 @@
 #include "driver/memory.h"
 #include "options.h"
 #include "pointwise/describe.h"
-#include "pointwise/memo.h"
+#include "pointwise/run_guards.h"
 
 /* A run whose addresses never rest would pay for guards that never pass, so after a few misses in a
  * row they are taken only now and then. */
 enum { RESTLESS_AFTER = 4, RESTLESS_RETRY = 16 };
 
 struct FuseMemo {
-    Guards guards;
-    Plan plan;
-    const Op *ops; /* the run's, when the plan last pointed at them */
+    RunGuards guards;
+    Rewrite rewrite;
+    const Op *ops; /* the run's, when the rewrite last pointed at them */
     uint32_t misses;
     uint32_t replays; /* since TGSHIM_VERIFY's last check */
     uint64_t told;
@@ -28,18 +28,19 @@ bool fuse_candidate(const Token *token) {
 }
 
 static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run) {
-    Plan *plan = &memo->plan;
+    Rewrite *rewrite = &memo->rewrite;
     uint64_t generation = memory_generation();
     memo->guards.valid = false;
-    if (!plan_run(plan, &scratch, run)) {
-        plan->result = (Fused){0};
+    if (!rewrite_run(rewrite, &scratch, run)) {
+        rewrite->result = (Fused){0};
         return;
     }
     memo->ops = run->ops;
     describe_run(&scratch, &memo->told);
     memo->misses++;
-    if (!plan->provisional && (memo->misses <= RESTLESS_AFTER || memo->misses % RESTLESS_RETRY == 0))
-        guards_take(&memo->guards, &scratch, generation);
+    if (!rewrite->provisional &&
+        (memo->misses <= RESTLESS_AFTER || memo->misses % RESTLESS_RETRY == 0))
+        run_guards_take(&memo->guards, &scratch, generation);
 }
 
 bool fuse_run(FuseMemo **slot, const Run *run, Fused *result) {
@@ -48,29 +49,30 @@ bool fuse_run(FuseMemo **slot, const Run *run, Fused *result) {
         return false;
     }
     FuseMemo *memo = *slot;
-    Plan *plan = &memo->plan;
-    if (UNLIKELY(options.verify) && plan->watches.count && ++memo->replays >= options.verify) {
+    Rewrite *rewrite = &memo->rewrite;
+    if (UNLIKELY(options.verify) && rewrite->watches.count && ++memo->replays >= options.verify) {
         memo->replays = 0;
-        plan->check_due = true;
+        rewrite->check_due = true;
     }
 
     if (run->count == 1 && memo->told) {
         /* One op never fuses, and has been reported. */
-    } else if (LIKELY(!plan->check_due && guards_pass(&memo->guards, plan, &scratch, run))) {
+    } else if (LIKELY(!rewrite->check_due &&
+                      run_guards_pass(&memo->guards, rewrite, &scratch, run))) {
         memo->misses = 0;
         if (UNLIKELY(memo->ops != run->ops))
-            plan_point(plan, memo->ops = run->ops);
+            rewrite_point(rewrite, memo->ops = run->ops);
     } else {
         plan_again(memo, run);
     }
-    *result = plan->result;
+    *result = rewrite->result;
     return result->fused_kernels || result->direct;
 }
 
 void fuse_memo_free(FuseMemo *memo) {
     if (!memo)
         return;
-    guards_free(&memo->guards);
-    plan_free(&memo->plan);
+    run_guards_free(&memo->guards);
+    rewrite_free(&memo->rewrite);
     free(memo);
 }

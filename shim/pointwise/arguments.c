@@ -32,9 +32,8 @@ Binding binding_start(const Wiring *wiring, Kernel *kernel, uint8_t *arguments, 
                    .block = {FUSED_THREADS, 1, 1},
                    .kind = OP_KERNEL,
                    .settings = kernel->settings};
-    return (Binding){.wiring = wiring,
-                     .op = {token, {0, 1, 1}, wiring->size, arguments, 0},
-                     .depth = depth};
+    return (Binding){
+        .wiring = wiring, .op = {token, {0, 1, 1}, wiring->size, arguments, 0}, .depth = depth};
 }
 
 /* With these, n / size is (high_half(n * magic) + n) >> shift for any n that lacks the top bit. */
@@ -44,12 +43,13 @@ static uint32_t division_shift(uint64_t size) {
 
 static uint64_t division_magic(uint64_t size, bool wide) {
     uint64_t excess = ((uint64_t)1 << division_shift(size)) - size;
-    return (wide ? (uint64_t)(((unsigned __int128)excess << 64) / size) : (excess << 32) / size) + 1;
+    return (wide ? (uint64_t)(((unsigned __int128)excess << 64) / size) : (excess << 32) / size) +
+           1;
 }
 
-static uint64_t field_value(const Field *field, Item *const *items, uint64_t span, bool wide) {
+static uint64_t field_value(const LoopField *field, Item *const *items, uint64_t span, bool wide) {
     const Item *item = items[field->owner.instruction];
-    switch ((FieldKind)field->kind) {
+    switch ((LoopFieldKind)field->kind) {
     case FIELD_POINTER:
         return item->operands[field->owner.operand].address;
     case FIELD_COUNT:
@@ -89,7 +89,7 @@ uint32_t binding_add(Binding *binding, uint32_t table, Item *const *items) {
 
     uint32_t offset =
         binding->table_offset + table_loops_offset(&tables[table]) + binding->slot++ * body->size;
-    for (const Field *field = body->fields; field < body->fields + body->field_count; field++)
+    for (const LoopField *field = body->fields; field < body->fields + body->field_count; field++)
         write_value(arguments + offset + field->offset, field->size,
                     field_value(field, items, span, body->code->wide));
     return offset;

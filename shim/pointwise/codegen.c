@@ -26,7 +26,8 @@ static const char helpers[] =
     "INLINE void hide(unsigned long long &bits) { asm(\"\" : \"+l\"(bits)); }\n"
     "INLINE void hide(unsigned &bits) { asm(\"\" : \"+r\"(bits)); }\n"
     "INLINE void hide(unsigned short &bits) { asm(\"\" : \"+h\"(bits)); }\n"
-    "INLINE void hide(unsigned char &bits) { unsigned short wide = bits; hide(wide); bits = wide; }\n"
+    "INLINE void hide(unsigned char &bits) { unsigned short wide = bits; hide(wide); bits = wide; "
+    "}\n"
     "INLINE float result(float value) { asm(\"\" : \"+f\"(value)); return value; }\n"
     "template <class T> INLINE T result(T value) {\n"
     "    auto bits = pun<typename Bits<sizeof(T)>::Type>(value);\n"
@@ -53,7 +54,8 @@ static const char helpers[] =
     "    using Loaded = Words<T, LANES>;\n"
     "    Loaded loaded;\n"
     "    __builtin_assume(__isGlobal(from));\n"
-    "    EACH(word, Loaded::COUNT) loaded.words[word] = ((const typename Loaded::Word *)from)[word];\n"
+    "    EACH(word, Loaded::COUNT) loaded.words[word] = ((const typename Loaded::Word "
+    "*)from)[word];\n"
     "    return loaded;\n"
     "}\n"
     "\n"
@@ -91,14 +93,16 @@ static const char helpers[] =
     "    unsigned slot = 0;\n"
     "    EACH(level, 11) {\n"
     "        unsigned step = 1024 >> level;\n"
-    "        if (step < CAPACITY && table.first_blocks[min(slot + step, CAPACITY - 1)] <= blockIdx.x)\n"
+    "        if (step < CAPACITY && table.first_blocks[min(slot + step, CAPACITY - 1)] <= "
+    "blockIdx.x)\n"
     "            slot = min(slot + step, CAPACITY - 1);\n"
     "    }\n"
     "    const Loop &loop = table.loops[slot];\n"
     "    auto begin = (blockIdx.x - table.first_blocks[slot]) * loop.span;\n"
     "    auto whole = loop.count - loop.count % LANES, end = min(begin + loop.span, whole);\n"
     "    _Pragma(\"unroll 1\")\n"
-    "    for (auto first = begin + threadIdx.x * LANES; first < end; first += THREADS * LANES * PACKS)\n"
+    "    for (auto first = begin + threadIdx.x * LANES; first < end; first += THREADS * LANES * "
+    "PACKS)\n"
     "        tile<LANES, PACKS>(loop, first, end);\n"
     "    if (TAIL && loop.count - begin <= loop.span)\n"
     "        tile<1, 1>(loop, whole + threadIdx.x, loop.count);\n"
@@ -114,12 +118,7 @@ typedef struct {
 
 /* A bool travels as its byte, so that one which is neither 0 nor 1 is copied as it is. */
 static const char *storage_name(ScalarType type) {
-    static const char *const names[] = {
-#define X(symbol, name, cuda, bytes) cuda,
-        SCALAR_TYPES(X)
-#undef X
-    };
-    return names[type == TYPE_BOOL ? TYPE_U8 : type];
+    return type_cuda_names[type == TYPE_BOOL ? TYPE_U8 : type];
 }
 
 static ScalarType source_type(const Code *code, Source source) {
@@ -136,10 +135,10 @@ static void write_name(Writer *writer, Source source) {
     WRITE(writer, "%s%u", prefixes[source.operand], source.instruction);
 }
 
-static void write_field(Writer *writer, const Field *field) {
-    static const char *const names[] = {[FIELD_COUNT] = "count", [FIELD_SPAN] = "span",
-                                        [FIELD_SIZE] = "size",   [FIELD_MAGIC] = "magic",
-                                        [FIELD_SHIFT] = "shift", [FIELD_STRIDE] = "_stride"};
+static void write_field(Writer *writer, const LoopField *field) {
+    static const char *const names[] = {
+        [FIELD_COUNT] = "count", [FIELD_SPAN] = "span",   [FIELD_SIZE] = "size",
+        [FIELD_MAGIC] = "magic", [FIELD_SHIFT] = "shift", [FIELD_STRIDE] = "_stride"};
     const Code *code = writer->code;
     if (field->kind == FIELD_POINTER) {
         WRITE(writer, "%s *", storage_name(source_type(code, field->owner)));
@@ -160,7 +159,7 @@ static void write_field(Writer *writer, const Field *field) {
 
 static void write_structure(Writer *writer, const Body *body, uint32_t table) {
     WRITE(writer, "\nstruct Loop%u {\n", table);
-    for (const Field *field = body->fields; field < body->fields + body->field_count; field++) {
+    for (const LoopField *field = body->fields; field < body->fields + body->field_count; field++) {
         WRITE(writer, "    ");
         write_field(writer, field);
         WRITE(writer, ";\n");
@@ -195,12 +194,12 @@ static void write_stride(Writer *writer, Source owner, uint32_t dimension) {
 static void write_address(Writer *writer, const Access *access) {
     WRITE(writer, "loop.");
     write_name(writer, access->source);
-    if (access->layout == LAYOUT_DENSE)
+    if (access->pattern == PATTERN_DENSE)
         WRITE(writer, " + index");
-    if (access->layout == LAYOUT_UNIFORM || access->layout == LAYOUT_DENSE)
+    if (access->pattern == PATTERN_UNIFORM || access->pattern == PATTERN_DENSE)
         return;
-    WRITE(writer, access->layout == LAYOUT_ROWS ? " + (i0 + " : " + (");
-    uint32_t first = access->layout != LAYOUT_STRIDED;
+    WRITE(writer, access->pattern == PATTERN_ROWS ? " + (i0 + " : " + (");
+    uint32_t first = access->pattern != PATTERN_STRIDED;
     for (uint32_t dimension = first; dimension < writer->code->rank; dimension++) {
         if (writer->code->rank == 1)
             WRITE(writer, "index * ");
@@ -212,7 +211,7 @@ static void write_address(Writer *writer, const Access *access) {
 }
 
 static bool is_broadcast(const Access *access) {
-    return access->layout == LAYOUT_UNIFORM || access->layout == LAYOUT_COLUMN;
+    return access->pattern == PATTERN_UNIFORM || access->pattern == PATTERN_COLUMN;
 }
 
 static bool is_gathered(const Code *code, const Access *access) {
@@ -234,7 +233,7 @@ static void write_load(Writer *writer, const Access *access) {
     WRITE(writer, "[pack] = %s<%s>(", gathered ? "gather" : "load",
           is_broadcast(access) ? "1" : "LANES");
     write_address(writer, access);
-    if (gathered && access->layout == LAYOUT_STRIDED) {
+    if (gathered && access->pattern == PATTERN_STRIDED) {
         WRITE(writer, ", ");
         write_stride(writer, access->source, 0);
     } else if (gathered) {
@@ -247,7 +246,7 @@ static void for_each_load(Writer *writer, void (*write)(Writer *, const Access *
     for (uint32_t index = 0; index < writer->code->count; index++) {
         const Instruction *instruction = &writer->code->instructions[index];
         for (uint32_t operand = 1; operand <= instruction->formula->input_count; operand++)
-            if (instruction->accesses[operand].layout != LAYOUT_REGISTER)
+            if (instruction->accesses[operand].pattern != PATTERN_REGISTER)
                 write(writer, &instruction->accesses[operand]);
     }
 }
@@ -281,7 +280,7 @@ static void write_instruction(Writer *writer, uint32_t index) {
     WRITE(writer, "));\n");
 
     const Access *store = &instruction->accesses[0];
-    if (store->layout == LAYOUT_REGISTER)
+    if (store->pattern == PATTERN_REGISTER)
         return;
     const char *storage = storage_name(formula->types[0]);
     WRITE(writer, "        store(");
@@ -313,16 +312,16 @@ static void write_entry(Writer *writer, const Wiring *wiring) {
         WRITE(writer, "    Table<Loop%u, %u> table%u;\n", table,
               (unsigned)wiring->tables[table].capacity, table);
     WRITE(writer,
-          "};\n\n} // namespace fused\n\n"
-          "extern \"C\" __global__ void __launch_bounds__(fused::THREADS)\n"
-          "%s(const __grid_constant__ fused::Tables tables) {\n    ",
+          "};\n\n} // namespace tgshim\n\n"
+          "extern \"C\" __global__ void __launch_bounds__(tgshim::THREADS)\n"
+          "%s(const __grid_constant__ tgshim::Tables tables) {\n    ",
           writer->program->entry);
     for (uint32_t table = wiring->table_count; table--;) {
         const Body *body = wiring->tables[table].body;
         if (table)
             WRITE(writer, "if (blockIdx.x >= tables.table%u.first_blocks[0])\n        ", table);
-        WRITE(writer, "fused::run<%u, %u, %s>(tables.table%u);\n%s", body->code->lanes, body->packs,
-              body->code->rank == 1 && body->code->lanes > 1 ? "true" : "false", table,
+        WRITE(writer, "tgshim::run<%u, %u, %s>(tables.table%u);\n%s", body->code->lanes,
+              body->packs, body->code->rank == 1 && body->code->lanes > 1 ? "true" : "false", table,
               table > 1 ? "    else " : (table ? "    else\n        " : "}\n"));
     }
 }
@@ -346,7 +345,8 @@ static void add_ingredient(Program *program, const Instruction *instruction) {
         if ((*letter < 'a' || *letter > 'z') && (*letter < '0' || *letter > '9'))
             *letter = '_';
     program->formulas[index] = instruction->formula;
-    program->ingredients[program->ingredient_count++] = (Ingredient){instruction->certificate, name};
+    program->ingredients[program->ingredient_count++] =
+        (Ingredient){instruction->certificate, name};
 }
 
 Program *program_generate(const Wiring *wiring) {
@@ -359,7 +359,7 @@ Program *program_generate(const Wiring *wiring) {
     }
     snprintf(program->entry, sizeof program->entry, "tgshim_fused_%s", wiring->id);
     WRITE(&writer,
-          "namespace fused {\n\nconstexpr unsigned THREADS = %u;\n"
+          "namespace tgshim {\n\nconstexpr unsigned THREADS = %u;\n"
           "template <int LANES, int PACKS> void tile();\n%s",
           FUSED_THREADS, helpers);
     for (uint32_t table = 0; table < wiring->table_count; table++) {

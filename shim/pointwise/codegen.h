@@ -1,5 +1,5 @@
-/* Writes the CUDA source of a wiring. The source calls one function for each of its ingredients, which
- * the store puts in front of it, after the prelude. */
+/* Writes the CUDA source of a wiring. The source calls one function for each of its ingredients,
+ * which the store puts in front of it, after the prelude. */
 #ifndef TGSHIM_POINTWISE_CODEGEN_H
 #define TGSHIM_POINTWISE_CODEGEN_H
 

@@ -9,11 +9,6 @@ enum { SHAPE_SIZE = 160, LABELS_SIZE = 1024 };
 
 /* "f32[4, 1024]", or "f32[120 tensors]" */
 static void write_shape(char text[SHAPE_SIZE], const Item *item, uint32_t count) {
-    static const char *const type_names[] = {
-#define X(symbol, name, cuda, bytes) name,
-        SCALAR_TYPES(X)
-#undef X
-    };
     const char *type = type_names[item->formula->types[0]];
     if (count > 1) {
         snprintf(text, SHAPE_SIZE, "%s[%u tensors]", type, count);

@@ -70,7 +70,8 @@ static bool borrow_type(Ir *ir, uint32_t index, uint32_t operand, int direction)
     uint32_t near = index + direction;
     for (int tries = 0; tries < TYPE_SEARCH && near < ir->items.count; tries++, near += direction) {
         const Item *other = &ir->items.at[near];
-        for (uint32_t its = 0; ir->nodes.at[near].typed && its <= other->formula->input_count; its++)
+        for (uint32_t its = 0; ir->nodes.at[near].typed && its <= other->formula->input_count;
+             its++)
             if (other->operands[its].address == item->operands[operand].address &&
                 item_traffic(other, its) == item_traffic(item, operand))
                 return pointwise_retype(&ir->run->ops[ir->nodes.at[index].op], item,

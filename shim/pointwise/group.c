@@ -3,7 +3,6 @@
 #include "pointwise/group.h"
 
 #include "options.h"
-#include "pointwise/lifetimes.h"
 
 enum {
     MAX_STEPS_IN_DEBT = 32, /* how long to wait for a temporary to die */

@@ -1,8 +1,8 @@
 /* The grouping pass: how many neighbouring steps may run as one kernel, and which stores are dead.
  *
- * Two accesses that overlap, one of them a store, share a group only if they map indices to the same
- * addresses; then they share a loop too, where one thread does both in program order. A store that
- * is dropped is no access, so a temporary may take over any block. */
+ * Two accesses that overlap, one of them a store, share a group only if they map indices to the
+ * same addresses; then they share a loop too, where one thread does both in program order. A store
+ * that is dropped is no access, so a temporary may take over any block. */
 #ifndef TGSHIM_POINTWISE_GROUP_H
 #define TGSHIM_POINTWISE_GROUP_H
 

@@ -11,6 +11,7 @@
 
 #include "fuse.h"
 #include "pointwise/intervals.h"
+#include "pointwise/lifetimes.h"
 #include "pointwise/wiring.h"
 
 #define NONE UINT32_MAX
@@ -83,7 +84,7 @@ typedef struct {
 typedef struct {
     Body *body;
     uint32_t first, last, count;
-} Family;
+} Batch;
 
 /* One launch of a fused kernel. Table n takes `counts[n]` loops, chained from `firsts[n]`. */
 typedef struct {
@@ -114,7 +115,7 @@ typedef struct {
     Intervals extents; /* of the places, by the same index */
     ARRAY(Loop) loops;
     ARRAY(Item *) members; /* each loop's items, in program order */
-    ARRAY(Family) families;
+    ARRAY(Batch) batches;
     ARRAY(Launch) launches;
 } Ir;
 

@@ -42,11 +42,11 @@ static bool deal_table(Ir *ir, Hand *hand, Table table, uint32_t first, uint32_t
 bool launches_deal(Ir *ir) {
     Hand hand;
     hand.count = hand.size = hand.instructions = ir->launches.count = 0;
-    for (uint32_t index = 0; index < ir->families.count; index++) {
-        const Family *family = &ir->families.at[index];
-        Table table = {family->body, capacity_for(family->body, family->count)};
-        uint32_t loop = family->first;
-        for (uint32_t left = family->count; left;) {
+    for (uint32_t index = 0; index < ir->batches.count; index++) {
+        const Batch *batch = &ir->batches.at[index];
+        Table table = {batch->body, capacity_for(batch->body, batch->count)};
+        uint32_t loop = batch->first;
+        for (uint32_t left = batch->count; left;) {
             uint32_t count = MIN(left, (uint32_t)table.capacity);
             if (!deal_table(ir, &hand, table, loop, count))
                 return false;
@@ -57,19 +57,22 @@ bool launches_deal(Ir *ir) {
     return close_hand(ir, &hand);
 }
 
-Op launch_bind(Ir *ir, const Launch *launch, uint8_t *arguments, uint32_t base) {
+uint32_t launch_depth(const Ir *ir, const Launch *launch) {
     uint64_t rows = 0;
-    FOR_EACH_LOOP (ir, launch, table, loop)
-        rows += loop_rows(loop->body, ir->members.at[loop->first_member]);
+    FOR_EACH_LOOP(ir, launch, table, loop)
+    rows += loop_rows(loop->body, ir->members.at[loop->first_member]);
+    return depth_for(rows);
+}
 
+Op launch_bind(Ir *ir, const Launch *launch, uint8_t *arguments, uint32_t base) {
     const Wiring *wiring = launch->wiring;
-    Binding binding =
-        binding_start(wiring, fused_kernel_code(wiring->kernel), arguments, depth_for(rows));
-    FOR_EACH_LOOP (ir, launch, table, loop) {
+    Binding binding = binding_start(wiring, fused_kernel_code(wiring->kernel), arguments,
+                                    launch_depth(ir, launch));
+    FOR_EACH_LOOP(ir, launch, table, loop) {
         Item *const *items = &ir->members.at[loop->first_member];
         uint32_t offset = base + binding_add(&binding, table, items);
         /* The scalars are the last fields. */
-        const Field *field = &loop->body->fields[loop->body->field_count - 1];
+        const LoopField *field = &loop->body->fields[loop->body->field_count - 1];
         for (; field->kind == FIELD_SCALAR; field--)
             ir_node_of(ir, items[field->owner.instruction])->scalars_at[field->index] =
                 offset + field->offset;

@@ -114,7 +114,8 @@ static uint32_t best_dimension(const Draft *draft, uint32_t rank) {
     uint32_t best = 0, best_score = 0;
     for (uint32_t dimension = 0; dimension < rank; dimension++) {
         uint32_t score = 0;
-        for (const Stream *stream = draft->streams; stream < draft->streams + draft->count; stream++)
+        for (const Stream *stream = draft->streams; stream < draft->streams + draft->count;
+             stream++)
             if (stream->item->operands[stream->operand].strides[dimension] == stream->width)
                 score += stream->operand ? stream->width : 2 * stream->width;
         if (score > best_score) {
@@ -126,7 +127,7 @@ static uint32_t best_dimension(const Draft *draft, uint32_t rank) {
 }
 
 /* Also notes whether offsets outgrow 32 bits. */
-static Layout find_layout(const Stream *stream, uint64_t elements, Code *code) {
+static Pattern find_pattern(const Stream *stream, uint64_t elements, Code *code) {
     const Item *item = stream->item;
     const int64_t *strides = item->operands[stream->operand].strides;
     uint64_t packed = stream->width, reach = 0;
@@ -138,16 +139,16 @@ static Layout find_layout(const Stream *stream, uint64_t elements, Code *code) {
     }
     code->wide |= elements > INT32_MAX || reach > (uint64_t)UINT32_MAX * stream->width;
     if (!reach)
-        return LAYOUT_UNIFORM;
+        return PATTERN_UNIFORM;
     if (dense)
-        return LAYOUT_DENSE;
+        return PATTERN_DENSE;
     if (strides[0] == stream->width)
-        return LAYOUT_ROWS;
-    return strides[0] ? LAYOUT_STRIDED : LAYOUT_COLUMN;
+        return PATTERN_ROWS;
+    return strides[0] ? PATTERN_STRIDED : PATTERN_COLUMN;
 }
 
 static bool is_contiguous(const Stream *stream) {
-    return stream->access->layout == LAYOUT_DENSE || stream->access->layout == LAYOUT_ROWS;
+    return stream->access->pattern == PATTERN_DENSE || stream->access->pattern == PATTERN_ROWS;
 }
 
 static bool is_aligned(const Stream *stream, uint32_t lanes) {
@@ -166,7 +167,7 @@ static bool lanes_pay(const Draft *draft, uint32_t lanes, bool listed) {
         return false;
     uint32_t aligned = 0, unaligned = 0, loaded = 0;
     for (const Stream *stream = draft->streams; stream < draft->streams + draft->count; stream++) {
-        if (stream->access->layout == LAYOUT_UNIFORM || stream->access->layout == LAYOUT_COLUMN)
+        if (stream->access->pattern == PATTERN_UNIFORM || stream->access->pattern == PATTERN_COLUMN)
             continue;
         if (stream->operand)
             loaded += lanes * stream->width;
@@ -216,7 +217,7 @@ static Body *find_body(Ir *ir, uint32_t index, Draft *draft, uint64_t *bytes) {
     code->wide = false;
     uint64_t elements = item_elements(members[0]);
     for (const Stream *stream = draft->streams; stream < draft->streams + draft->count; stream++) {
-        stream->access->layout = find_layout(stream, elements, code);
+        stream->access->pattern = find_pattern(stream, elements, code);
         *bytes += item_traffic(stream->item, stream->operand);
     }
     code->lanes = choose_lanes(draft, listed);
@@ -225,16 +226,16 @@ static Body *find_body(Ir *ir, uint32_t index, Draft *draft, uint64_t *bytes) {
     return body_intern(code);
 }
 
-static bool join_family(Ir *ir, uint32_t loop, Body *body) {
+static bool join_batch(Ir *ir, uint32_t loop, Body *body) {
     ir->loops.at[loop].body = body;
-    if (body->family >= ir->families.count || ir->families.at[body->family].body != body) {
-        body->family = ir->families.count;
-        return ARRAY_APPEND(ir->families, (Family){body, loop, loop, 1});
+    if (body->batch >= ir->batches.count || ir->batches.at[body->batch].body != body) {
+        body->batch = ir->batches.count;
+        return ARRAY_APPEND(ir->batches, (Batch){body, loop, loop, 1});
     }
-    Family *family = &ir->families.at[body->family];
-    ir->loops.at[family->last].next = loop;
-    family->last = loop;
-    family->count++;
+    Batch *batch = &ir->batches.at[body->batch];
+    ir->loops.at[batch->last].next = loop;
+    batch->last = loop;
+    batch->count++;
     return true;
 }
 
@@ -243,11 +244,11 @@ bool loops_form(Ir *ir, Group *group) {
     find_needed(ir, group);
     if (!collect_members(ir, group))
         return false;
-    ir->families.count = 0;
+    ir->batches.count = 0;
     group->bytes_after = 0;
     for (uint32_t loop = 0; loop < ir->loops.count; loop++) {
         Body *body = find_body(ir, loop, &draft, &group->bytes_after);
-        if (!body || !join_family(ir, loop, body))
+        if (!body || !join_batch(ir, loop, body))
             return false;
     }
     return true;

@@ -28,10 +28,12 @@ typedef struct {
 /* The first loop of a table spans more than a block, and has a tail. The others are small. */
 static Shape shrink_shape(const Code *code, uint64_t span, uint32_t slot, uint32_t round) {
     Shape shape = {.rank = code->rank, .sizes = {1}};
-    uint64_t elements = slot ? 2 + 3 * round + 67 * (slot - 1) : span + 38 * code->lanes - 1 - round;
+    uint64_t elements =
+        slot ? 2 + 3 * round + 67 * (slot - 1) : span + 38 * code->lanes - 1 - round;
     uint64_t inside = 1;
     for (uint32_t dimension = 0; dimension + 1 < code->rank; dimension++) {
-        shape.sizes[dimension] = dimension ? 2 + (round + dimension) % 2 : (3 + round) * code->lanes;
+        shape.sizes[dimension] =
+            dimension ? 2 + (round + dimension) % 2 : (3 + round) * code->lanes;
         inside *= shape.sizes[dimension];
     }
     shape.sizes[code->rank - 1] = MAX(elements / inside, 2);
@@ -49,7 +51,8 @@ static void sort_dimensions(const Item *item, uint32_t operand, uint32_t order[M
     }
 }
 
-static Operand shrink_operand(Trial *trial, const Item *real, uint32_t operand, const Shape *shape) {
+static Operand shrink_operand(Trial *trial, const Item *real, uint32_t operand,
+                              const Shape *shape) {
     const Operand *model = &real->operands[operand];
     uint64_t width = operand_width(real->formula, operand), real_next = width, next = width;
     uint32_t order[MAX_RANK];
@@ -81,7 +84,8 @@ static Item original_form(const Item *item) {
     for (uint32_t place = 0; place < item->rank; place++) {
         original.sizes[place] = item->sizes[order[place]];
         for (uint32_t operand = 0; operand <= item->formula->input_count; operand++)
-            original.operands[operand].strides[place] = item->operands[operand].strides[order[place]];
+            original.operands[operand].strides[place] =
+                item->operands[operand].strides[order[place]];
     }
     item_coalesce(&original);
     return original;
@@ -111,7 +115,7 @@ static void stage_loop(Trial *trial, const Sample *samples, const Code *code, co
                 trial_scalar(trial, formula->scalar_types[scalar], item->scalars[scalar]);
         Item original = original_form(item);
         trial_original(trial, sample->ingredient, &original,
-                       code->instructions[index].accesses[0].layout != LAYOUT_REGISTER);
+                       code->instructions[index].accesses[0].pattern != PATTERN_REGISTER);
     }
 }
 
@@ -177,7 +181,8 @@ static Recipe *write_recipe(const Ir *ir, const Launch *launch, const Program *p
         Item *const *items = &ir->members.at[loop->first_member];
         for (uint32_t index = 0; index < loop->member_count; index++, sample++) {
             sample->item = *items[index];
-            sample->ingredient = program_ingredient(program, &loop->body->code->instructions[index]);
+            sample->ingredient =
+                program_ingredient(program, &loop->body->code->instructions[index]);
             for (uint32_t operand = 0; operand <= sample->item.formula->input_count; operand++)
                 sample->tensors[operand] =
                     first_with_place(ir, items, ir_node_of(ir, items[index])->places[operand]);

@@ -8,6 +8,7 @@
 #include "pointwise/cache.h"
 #include "pointwise/device.h"
 #include "pointwise/verify.h"
+#include "pointwise/wiring.h"
 #include "pointwise/worker.h"
 #include "process.h"
 #include "report/events.h"
@@ -90,6 +91,7 @@ void fuse_forget(CUcontext context) {
         device_forget(context);
     }
     store_forget(context);
+    wirings_forget();
     pthread_mutex_unlock(&standing_in);
 }
 

@@ -171,7 +171,8 @@ bool views_equal(const View *left, const View *right) {
 static uint64_t span_modulo(const View *view, uint64_t pitch) {
     uint64_t span = view->width;
     for (uint32_t dimension = 0; dimension < view->rank; dimension++)
-        span += (view->dimensions[dimension].size - 1) * (view->dimensions[dimension].stride % pitch);
+        span +=
+            (view->dimensions[dimension].size - 1) * (view->dimensions[dimension].stride % pitch);
     return span;
 }
 

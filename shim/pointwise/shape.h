@@ -23,17 +23,8 @@ typedef struct {
     } dimensions[MAX_RANK];
 } View;
 
-static inline uint32_t type_width(ScalarType type) {
-    static const uint8_t widths[] = {
-#define X(symbol, name, cuda, bytes) bytes,
-        SCALAR_TYPES(X)
-#undef X
-    };
-    return widths[type];
-}
-
 static inline uint32_t operand_width(const Formula *formula, uint32_t operand) {
-    return type_width(formula->types[operand]);
+    return type_bytes(formula->types[operand]);
 }
 
 static inline Shape item_shape(const Item *item) {

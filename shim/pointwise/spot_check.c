@@ -5,55 +5,79 @@
 
 enum { FEWEST_ELEMENTS = 64 };
 
-/* Copies the launch's items, shortened along their outermost dimension to about `limit` elements. */
-static void sample(const Ir *ir, const Launch *launch, uint64_t limit, Item *items, bool *kept) {
-    FOR_EACH_LOOP (ir, launch, table, loop) {
-        for (uint32_t member = 0; member < loop->member_count; member++, items++) {
+/* Every `stride`th loop, shortened along its outermost dimension to about `elements`. */
+typedef struct {
+    uint32_t stride, turn;
+    uint64_t elements;
+} Sampling;
+
+static bool takes(const Sampling *sampling, uint32_t ordinal) {
+    return ordinal % sampling->stride == sampling->turn % sampling->stride;
+}
+
+static uint32_t copy_items(const Ir *ir, const Launch *launch, const Sampling *sampling,
+                           Item *items, bool *kept) {
+    uint32_t ordinal = 0, count = 0;
+    FOR_EACH_LOOP(ir, launch, table, loop) {
+        if (!takes(sampling, ordinal++))
+            continue;
+        for (uint32_t member = 0; member < loop->member_count; member++, count++) {
             const Item *live = ir->members.at[loop->first_member + member];
-            *items = *live;
-            *kept++ = ir_node_of(ir, live)->kept;
-            uint64_t *outermost = &items->sizes[items->rank - 1];
-            uint64_t allowed = MAX(limit / (item_elements(live) / *outermost), 1);
+            items[count] = *live;
+            kept[count] = ir_node_of(ir, live)->kept;
+            uint64_t *outermost = &items[count].sizes[live->rank - 1];
+            uint64_t allowed = MAX(sampling->elements / (item_elements(live) / *outermost), 1);
             *outermost = MIN(*outermost, allowed);
         }
     }
+    return count;
 }
 
-static Op bind(const Ir *ir, const Launch *launch, Item *items, uint8_t *arguments, uint64_t rows) {
-    const Wiring *wiring = launch->wiring;
-    Binding binding =
-        binding_start(wiring, fused_kernel_code(wiring->kernel), arguments, depth_for(rows));
-    FOR_EACH_LOOP (ir, launch, table, loop) {
+static void bind_items(const Ir *ir, const Launch *launch, const Sampling *sampling, Item *items,
+                       Binding *binding) {
+    uint32_t ordinal = 0;
+    FOR_EACH_LOOP(ir, launch, table, loop) {
+        if (!takes(sampling, ordinal++))
+            continue;
         Item *members[MAX_INSTRUCTIONS];
         for (uint32_t member = 0; member < loop->member_count; member++)
             members[member] = items++;
-        binding_add(&binding, table, members);
+        binding_add(binding, table, members);
     }
-    return binding.op;
 }
 
-VerifyStart spot_check(const Ir *ir, const Launch *launch, uint8_t *arguments, Check *check,
-                       Op *trial) {
-    uint32_t count = 0;
-    uint64_t limit = FEWEST_ELEMENTS, rows = 0;
-    FOR_EACH_LOOP (ir, launch, table, loop) {
-        const Item *first = ir->members.at[loop->first_member];
-        count += loop->member_count;
-        limit = MAX(limit, item_elements(first));
-        rows += loop_rows(loop->body, first);
+VerifyStart spot_check(const Ir *ir, const Launch *launch, uint32_t turn, uint8_t *arguments,
+                       Check *check, Op *trial) {
+    Sampling sampling = {1, turn, FEWEST_ELEMENTS};
+    uint32_t loops = 0, capacity = 0;
+    FOR_EACH_LOOP(ir, launch, table, loop) {
+        loops++;
+        capacity += loop->member_count;
+        sampling.elements =
+            MAX(sampling.elements, item_elements(ir->members.at[loop->first_member]));
     }
-    Item *items = malloc(count * (sizeof *items + sizeof(bool)));
+    Item *items = malloc(MAX(capacity, 1) * (sizeof *items + sizeof(bool)));
     if (!items)
         return VERIFY_LATER;
-    bool *kept = (bool *)(items + count);
+    bool *kept = (bool *)(items + capacity);
 
-    VerifyStart start = VERIFY_TOO_LARGE;
-    for (; start == VERIFY_TOO_LARGE && limit >= FEWEST_ELEMENTS; limit /= 4) {
-        sample(ir, launch, limit, items, kept);
-        start = verify_start(launch->wiring->kernel, items, kept, count, check);
+    FusedKernel *kernel = launch->wiring->kernel;
+    VerifyStart start;
+    for (;;) {
+        uint32_t count = copy_items(ir, launch, &sampling, items, kept);
+        start = verify_start(kernel, items, kept, count, check);
+        if (start != VERIFY_TOO_LARGE ||
+            (sampling.stride == loops && sampling.elements == FEWEST_ELEMENTS))
+            break;
+        sampling.stride = MIN(2 * sampling.stride, loops);
+        sampling.elements = MAX(sampling.elements / 2, FEWEST_ELEMENTS);
     }
-    if (start == VERIFY_STARTED)
-        *trial = bind(ir, launch, items, arguments, rows);
+    if (start == VERIFY_STARTED) {
+        Binding binding = binding_start(launch->wiring, fused_kernel_code(kernel), arguments,
+                                        launch_depth(ir, launch));
+        bind_items(ir, launch, &sampling, items, &binding);
+        *trial = binding.op;
+    }
     free(items);
     return start;
 }

@@ -31,27 +31,27 @@ static unsigned hash_words(const void *key, size_t bytes) {
 }
 
 /* Without `fields` it only counts. */
-static void add_field(Body *body, FieldKind kind, uint32_t size, Source owner, uint32_t index) {
+static void add_field(Body *body, LoopFieldKind kind, uint32_t size, Source owner, uint32_t index) {
     body->size = (uint32_t)align_up(body->size, size);
     if (body->fields)
-        body->fields[body->field_count] = (Field){kind, size, owner, index, body->size};
+        body->fields[body->field_count] = (LoopField){kind, size, owner, index, body->size};
     body->field_count++;
     body->size += size;
 }
 
 /* Lists the pointer, or else the strides, of each operand that has its own. */
-static void add_operand_fields(Body *body, const Code *code, FieldKind kind) {
+static void add_operand_fields(Body *body, const Code *code, LoopFieldKind kind) {
     for (uint32_t instruction = 0; instruction < code->count; instruction++) {
         const Instruction *current = &code->instructions[instruction];
         for (uint32_t operand = 0; operand <= current->formula->input_count; operand++) {
             const Access *access = &current->accesses[operand];
-            if (access->layout == LAYOUT_REGISTER ||
+            if (access->pattern == PATTERN_REGISTER ||
                 !source_is(access->source, instruction, operand))
                 continue;
             if (kind == FIELD_POINTER) {
                 add_field(body, kind, sizeof(CUdeviceptr), access->source, 0);
-            } else if (access->layout != LAYOUT_UNIFORM && access->layout != LAYOUT_DENSE) {
-                uint32_t dimension = access->layout != LAYOUT_STRIDED;
+            } else if (access->pattern != PATTERN_UNIFORM && access->pattern != PATTERN_DENSE) {
+                uint32_t dimension = access->pattern != PATTERN_STRIDED;
                 for (; dimension < code->rank; dimension++)
                     add_field(body, kind, code->wide ? 8 : 4, access->source, dimension);
             }
@@ -74,7 +74,7 @@ static void lay_out_fields(Body *body, const Code *code) {
     for (uint32_t instruction = 0; instruction < code->count; instruction++) {
         const Formula *formula = code->instructions[instruction].formula;
         for (uint32_t scalar = 0; scalar < formula->scalar_count; scalar++)
-            add_field(body, FIELD_SCALAR, type_width(formula->scalar_types[scalar]),
+            add_field(body, FIELD_SCALAR, type_bytes(formula->scalar_types[scalar]),
                       (Source){instruction, 0}, scalar);
     }
     body->size = (uint32_t)align_up(body->size, 8);
@@ -85,11 +85,11 @@ static uint32_t choose_packs(const Code *code) {
     uint32_t loads = 0;
     for (uint32_t instruction = 0; instruction < code->count; instruction++) {
         const Instruction *current = &code->instructions[instruction];
-        if (current->accesses[0].layout == LAYOUT_UNIFORM)
+        if (current->accesses[0].pattern == PATTERN_UNIFORM)
             return 1;
         for (uint32_t operand = 1; operand <= current->formula->input_count; operand++)
-            loads += current->accesses[operand].layout > LAYOUT_UNIFORM &&
-                     current->accesses[operand].layout != LAYOUT_COLUMN;
+            loads += current->accesses[operand].pattern > PATTERN_UNIFORM &&
+                     current->accesses[operand].pattern != PATTERN_COLUMN;
     }
     uint32_t wanted = code->lanes == 1 ? 4 * LOADS_IN_FLIGHT : LOADS_IN_FLIGHT;
     uint32_t packs = 1;
@@ -102,11 +102,11 @@ static uint32_t choose_packs(const Code *code) {
 static SLOW_PATH Body *new_body(const Code *code, size_t code_size, unsigned hash) {
     Body counted = {0};
     lay_out_fields(&counted, code);
-    Body *body = calloc(1, sizeof *body + code_size + counted.field_count * sizeof(Field));
+    Body *body = calloc(1, sizeof *body + code_size + counted.field_count * sizeof(LoopField));
     if (!body)
         return NULL;
     body->code = memcpy(body + 1, code, code_size);
-    body->fields = (Field *)((char *)(body + 1) + code_size);
+    body->fields = (LoopField *)((char *)(body + 1) + code_size);
     body->packs = choose_packs(code);
     lay_out_fields(body, code);
     HASH_ADD_KEYPTR_BYHASHVALUE(hh, interned.bodies, body->code, code_size, hash, body);

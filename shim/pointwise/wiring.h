@@ -22,13 +22,13 @@ enum {
 
 /* How an operand's address follows from the index. */
 typedef enum {
-    LAYOUT_REGISTER, /* it does not touch memory: an earlier value, or a dropped store */
-    LAYOUT_UNIFORM,  /* one element for the whole loop */
-    LAYOUT_DENSE,    /* the index is the offset */
-    LAYOUT_ROWS,     /* contiguous along the innermost dimension */
-    LAYOUT_COLUMN,   /* broadcast along the innermost dimension */
-    LAYOUT_STRIDED,
-} Layout;
+    PATTERN_REGISTER, /* it does not touch memory: an earlier value, or a dropped store */
+    PATTERN_UNIFORM,  /* one element for the whole loop */
+    PATTERN_DENSE,    /* the index is the offset */
+    PATTERN_ROWS,     /* contiguous along the innermost dimension */
+    PATTERN_COLUMN,   /* broadcast along the innermost dimension */
+    PATTERN_STRIDED,
+} Pattern;
 
 /* An instruction's operand. Operand 0 is its result. */
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
 } Source;
 
 typedef struct {
-    uint8_t layout;
+    uint8_t pattern;
     bool vector; /* aligned, so that a thread's lanes move at once */
 
     /* For an input, the load or result that it is. For a store, the operand whose pointer and
@@ -69,7 +69,7 @@ typedef enum {
     FIELD_SHIFT,
     FIELD_STRIDE, /* in elements */
     FIELD_SCALAR,
-} FieldKind;
+} LoopFieldKind;
 
 /* One of a loop's arguments. The code generator and the launcher both go by these. */
 typedef struct {
@@ -77,16 +77,16 @@ typedef struct {
     Source owner;
     uint8_t index; /* of the dimension or the scalar */
     uint16_t offset;
-} Field;
+} LoopField;
 
 typedef struct {
     UT_hash_handle hh;
-    bool pinned;     /* a kernel was ordered for it */
-    uint32_t family; /* the planner's: its place among the current group's families */
-    uint32_t packs;  /* the sets of lanes that a thread has in flight */
-    uint32_t size;   /* of the fields */
+    bool pinned;    /* a kernel was ordered for it */
+    uint32_t batch; /* the planner's: its place among the current group's batches */
+    uint32_t packs; /* the sets of lanes that a thread has in flight */
+    uint32_t size;  /* of the fields */
     uint32_t field_count;
-    Field *fields;
+    LoopField *fields;
     const Code *code;
 } Body;
 

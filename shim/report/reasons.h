@@ -91,6 +91,8 @@
     X(UNSEEN_MODE, "unseen_mode", "a mode or type that the catalogue lacks", "") \
     X(HAZARD, "hazard", "it overlaps a neighbour's memory at other indices", \
       "Write the result to another tensor instead of in place.") \
+    X(NOT_PLAIN, "not_plain", "it touches managed, host, peer or doubly mapped memory", "") \
+    X(NO_GAIN, "no_gain", "fusing would save neither a launch nor traffic", "") \
     X(PENDING, "pending", "still compiling", "") \
     X(NO_NVRTC, "no_nvrtc", "NVRTC was not found, so ops replay unfused", \
       "Install NVRTC (the nvidia-cuda-nvrtc package), or add its folder to LD_LIBRARY_PATH.") \

@@ -1,10 +1,10 @@
-/* The guards under which a plan still stands for a run, so that a steady pass need not plan:
+/* The guards under which a rewrite still stands for a run, so that a steady pass need not plan:
  * the bytes that decoding read, the allocator's reports that dropped a store, the memory map, and
- * the state of each kernel. Where only scalars differ, they are written into the plan. */
-#ifndef TGSHIM_POINTWISE_MEMO_H
-#define TGSHIM_POINTWISE_MEMO_H
+ * the state of each kernel. Where only scalars differ, they are written into the rewrite. */
+#ifndef TGSHIM_POINTWISE_RUN_GUARDS_H
+#define TGSHIM_POINTWISE_RUN_GUARDS_H
 
-#include "pointwise/plan.h"
+#include "pointwise/rewrite.h"
 
 /* Eight bytes of an op's arguments. */
 typedef struct {
@@ -34,14 +34,15 @@ typedef struct {
     ARRAY(Word) words;
     ARRAY(Piece) pieces;
     ARRAY(uint64_t) forms;
-} Guards;
+} RunGuards;
 
 /* Takes the guards of the run just planned in `ir`. They stay invalid if memory is short. */
-void guards_take(Guards *guards, Ir *ir, uint64_t generation);
+void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation);
 
-/* False means that the run must be planned again; the plan's scalars may then be half written. */
-bool guards_pass(Guards *guards, Plan *plan, Ir *ir, const Run *run);
+/* False means that the run must be planned again; the rewrite's scalars may then be half written.
+ */
+bool run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run);
 
-void guards_free(Guards *guards);
+void run_guards_free(RunGuards *guards);
 
 #endif

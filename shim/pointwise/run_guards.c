@@ -1,4 +1,4 @@
-#include "pointwise/memo.h"
+#include "pointwise/run_guards.h"
 
 #include "driver/memory.h"
 #include "pointwise/arguments.h"
@@ -37,7 +37,7 @@ static const Item *decode(Ir *ir, const Op *op, uint32_t *count) {
     return pointwise_decode(op, items, count) ? NULL : items;
 }
 
-static bool take_words(Guards *guards, const Op *op, OpGuard *guard) {
+static bool take_words(RunGuards *guards, const Op *op, OpGuard *guard) {
     static uint8_t mask[OP_MAX_ARGUMENTS];
     if (op->size < sizeof(uint64_t))
         return false;
@@ -55,7 +55,7 @@ static bool take_words(Guards *guards, const Op *op, OpGuard *guard) {
 }
 
 /* `node` is that of the op's first item, and becomes that of its last. */
-static bool take_pieces(Guards *guards, Ir *ir, const Op *op, OpGuard *guard, uint32_t *node,
+static bool take_pieces(RunGuards *guards, Ir *ir, const Op *op, OpGuard *guard, uint32_t *node,
                         bool resumed) {
     const Item *items = decode(ir, op, &guard->piece_count);
     if (!items || !ARRAY_RESERVE(guards->pieces, guard->piece_count))
@@ -77,7 +77,7 @@ static bool take_pieces(Guards *guards, Ir *ir, const Op *op, OpGuard *guard, ui
     return true;
 }
 
-void guards_take(Guards *guards, Ir *ir, uint64_t generation) {
+void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation) {
     const Run *run = ir->run;
     guards->valid = false;
     guards->generation = generation;
@@ -100,7 +100,7 @@ void guards_take(Guards *guards, Ir *ir, uint64_t generation) {
 }
 
 /* The way of an op whose bytes differ. A memset's scalar depends on the type that it was given. */
-static __attribute__((noinline)) bool rewrite_scalars(Guards *guards, Plan *plan, Ir *ir,
+static __attribute__((noinline)) bool rewrite_scalars(RunGuards *guards, Rewrite *rewrite, Ir *ir,
                                                       const Op *op, const OpGuard *guard,
                                                       Word *words) {
     uint32_t count;
@@ -117,8 +117,8 @@ static __attribute__((noinline)) bool rewrite_scalars(Guards *guards, Plan *plan
         for (uint32_t scalar = 0; scalar < item->formula->scalar_count; scalar++) {
             piece->scalars[scalar] = item->scalars[scalar];
             if (piece->scalars_at[scalar] != NONE)
-                write_value(plan->arguments.at + piece->scalars_at[scalar],
-                            type_width(item->formula->scalar_types[scalar]), item->scalars[scalar]);
+                write_value(rewrite->arguments.at + piece->scalars_at[scalar],
+                            type_bytes(item->formula->scalar_types[scalar]), item->scalars[scalar]);
         }
     }
     for (Word *word = words; word < words + guard->word_count; word++)
@@ -126,8 +126,9 @@ static __attribute__((noinline)) bool rewrite_scalars(Guards *guards, Plan *plan
     return true;
 }
 
-static bool resumed_pieces_agree(const Guards *guards) {
-    for (const OpGuard *guard = guards->ops.at; guard < guards->ops.at + guards->ops.count; guard++) {
+static bool resumed_pieces_agree(const RunGuards *guards) {
+    for (const OpGuard *guard = guards->ops.at; guard < guards->ops.at + guards->ops.count;
+         guard++) {
         const Piece *piece = guard->piece_count ? &guards->pieces.at[guard->first_piece] : NULL;
         if (piece && piece->resumed &&
             memcmp(piece->scalars, piece[-1].scalars, sizeof piece->scalars) != 0)
@@ -136,7 +137,7 @@ static bool resumed_pieces_agree(const Guards *guards) {
     return true;
 }
 
-static bool arguments_pass(Guards *guards, Plan *plan, Ir *ir, const Run *run) {
+static bool arguments_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run) {
     const OpGuard *guard = guards->ops.at;
     Word *word = guards->words.at;
     bool rewritten = false;
@@ -151,7 +152,7 @@ static bool arguments_pass(Guards *guards, Plan *plan, Ir *ir, const Run *run) {
             difference |= (read_word(op->arguments + word->offset) ^ word->value) & word->mask;
         while (++word < end);
         if (UNLIKELY(difference)) {
-            if (!rewrite_scalars(guards, plan, ir, op, guard, word - guard->word_count))
+            if (!rewrite_scalars(guards, rewrite, ir, op, guard, word - guard->word_count))
                 return false;
             rewritten = true;
         }
@@ -169,20 +170,22 @@ static bool reliance_holds(const Reliance *reliance, const Run *run) {
            lifetimes_holds(freed_at, (BlockReport){block.address, -block.bytes});
 }
 
-bool guards_pass(Guards *guards, Plan *plan, Ir *ir, const Run *run) {
+bool run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run) {
     if (!guards->valid || guards->ops.count != run->count ||
-        guards->reports != run->until - run->ops[0].mark || guards->generation != memory_generation())
+        guards->reports != run->until - run->ops[0].mark ||
+        guards->generation != memory_generation())
         return false;
-    for (uint32_t index = 0; index < plan->watches.count; index++)
-        if (fused_kernel_state(plan->watches.at[index].kernel) != plan->watches.at[index].state)
+    for (uint32_t index = 0; index < rewrite->watches.count; index++)
+        if (fused_kernel_state(rewrite->watches.at[index].kernel) !=
+            rewrite->watches.at[index].state)
             return false;
-    for (uint32_t index = 0; index < plan->reliances.count; index++)
-        if (!reliance_holds(&plan->reliances.at[index], run))
+    for (uint32_t index = 0; index < rewrite->reliances.count; index++)
+        if (!reliance_holds(&rewrite->reliances.at[index], run))
             return false;
-    return arguments_pass(guards, plan, ir, run);
+    return arguments_pass(guards, rewrite, ir, run);
 }
 
-void guards_free(Guards *guards) {
+void run_guards_free(RunGuards *guards) {
     ARRAY_FREE(guards->ops);
     ARRAY_FREE(guards->words);
     ARRAY_FREE(guards->pieces);

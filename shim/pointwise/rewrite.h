@@ -1,16 +1,16 @@
-/* Planning: the passes in their order, from a run to the ops that go in its place. A plan also says
- * what it relied on, for the guards. Once its arrays have grown and its kernels are known, planning
- * allocates nothing, so it is also the way by which moving addresses and sizes are rewired. */
-#ifndef TGSHIM_POINTWISE_PLAN_H
-#define TGSHIM_POINTWISE_PLAN_H
+/* Planning: the passes in their order, from a run to the ops that go in its place. A rewrite also
+ * says what it relied on, for the guards. Once its arrays have grown and its kernels are known,
+ * planning allocates nothing, so it is also the way by which moving addresses and sizes are
+ * rewired. */
+#ifndef TGSHIM_POINTWISE_REWRITE_H
+#define TGSHIM_POINTWISE_REWRITE_H
 
 #include "pointwise/ir.h"
-#include "pointwise/lifetimes.h"
 
 /* One of the ops to submit. */
 typedef struct {
     uint32_t original;     /* its place in the run, or NONE for `op` */
-    uint32_t arguments_at; /* where the plan holds `op`'s arguments, or NONE if it does not */
+    uint32_t arguments_at; /* where the rewrite holds `op`'s arguments, or NONE if it does not */
     Op op;
 } Output;
 
@@ -34,21 +34,21 @@ typedef struct {
     ARRAY(uint8_t) arguments;
     ARRAY(Reliance) reliances;
     ARRAY(Watch) watches;
-    bool provisional; /* planning again could give a better plan, though nothing has changed */
+    bool provisional; /* planning again could give a better rewrite, though nothing has changed */
 
-    /* These outlast a plan. */
+    /* These outlast a rewrite. */
     uint32_t loop_limit; /* 0 until a kernel spills */
-    uint32_t orders;     /* the plans that ordered a kernel */
-    uint32_t checks;     /* the plans that TGSHIM_VERIFY checked */
+    uint32_t orders;     /* the rewrites that ordered a kernel */
+    uint32_t checks;     /* the rewrites that TGSHIM_VERIFY checked */
     bool check_due;
-} Plan;
+} Rewrite;
 
 /* Leaves the run's groups in `ir`. False when out of memory: the run must go as it came. */
-bool plan_run(Plan *plan, Ir *ir, const Run *run);
+bool rewrite_run(Rewrite *rewrite, Ir *ir, const Run *run);
 
 /* Points the result at this pass's own ops. */
-void plan_point(Plan *plan, const Op *ops);
+void rewrite_point(Rewrite *rewrite, const Op *ops);
 
-void plan_free(Plan *plan);
+void rewrite_free(Rewrite *rewrite);
 
 #endif
