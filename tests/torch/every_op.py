@@ -95,10 +95,11 @@ class Foreach:
 
 def batch_norm_backward(gradient, variance, weight=None):
     """Out of training, the input's gradient is pointwise."""
-    gradient = gradient[None]
+    gradient, unsaved = gradient[None], variance[:0]
     return aten.native_batch_norm_backward(
-        gradient, gradient, weight, variance, variance, None, None, False, 0.1, [True, False, False]
-    )[0]
+        gradient, gradient, weight, variance, variance, unsaved, unsaved, False, 0.1,
+        [True, False, False],
+    )[0]  # fmt: skip
 
 
 def values(dtype, count=256):
