@@ -35,18 +35,6 @@ void lifetimes_append(BlockReport report) {
     atomic_store_explicit(&slot->stamp, place + 1, memory_order_release);
 }
 
-int64_t lifetimes_lowest(uint64_t from, uint64_t until, int64_t *level) {
-    int64_t lowest = *level;
-    if (until > from + LIFETIMES_RING)
-        from = until - LIFETIMES_RING;
-    for (uint64_t place = from; place < until; place++) {
-        int64_t bytes = lifetimes_read(place).bytes;
-        *level += (bytes > 0) - (bytes < 0);
-        lowest = MIN(lowest, *level);
-    }
-    return lowest;
-}
-
 /* The definition that a loaded library, with its dependencies, has of its own. */
 static ReportFunction *definition_in(const char *name) {
     void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);

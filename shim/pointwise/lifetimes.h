@@ -33,10 +33,6 @@ static inline uint64_t lifetimes_now(void) {
 /* Any thread may call it. It takes no lock. */
 void lifetimes_append(BlockReport report);
 
-/* Walks the reports in [from, until), adding 1 to *level for an allocation and -1 for a free.
- * Returns the lowest level on the way, the first included. */
-int64_t lifetimes_lowest(uint64_t from, uint64_t until, int64_t *level);
-
 /* The report at `place`; all zero if the ring does not hold it. */
 static inline BlockReport lifetimes_read(uint64_t place) {
     ReportSlot *slot = &lifetimes_ring[place % LIFETIMES_RING];

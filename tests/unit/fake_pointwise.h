@@ -1,0 +1,62 @@
+/* The surroundings of the fuse stage, faked: an op's arguments are its items, a kernel is ready as
+ * soon as it is ordered, and a test writes a program as a list of calls. */
+#ifndef TGSHIM_TESTS_FAKE_POINTWISE_H
+#define TGSHIM_TESTS_FAKE_POINTWISE_H
+
+#include "fuse.h"
+#include "pointwise/pointwise.h"
+
+typedef struct {
+    uint32_t rank;
+    uint64_t sizes[MAX_RANK];
+    Operand operand;
+} Tensor;
+
+/* On f32, but for `narrow`, which makes f16. `scale` and `fill` take a scalar. */
+extern Formula add, scale, negate, fill, narrow;
+
+typedef struct {
+    Op *ops;
+    uint32_t count;
+    uint64_t since;
+
+    uint32_t orders, groups_reported, placements_reported;
+    Reason kernel_state;      /* of every kernel that is not too long */
+    uint32_t spills_above;    /* ops in a kernel */
+    const Formula *refused;   /* by certification */
+    CUdeviceptr not_plain;    /* an address that is not */
+    uint64_t generation;      /* of the memory map */
+    Reason placements[8];     /* as last reported */
+    char id[16], labels[256]; /* of the group last reported */
+} Fake;
+
+extern Fake fake;
+
+/* A cmocka set-up: default settings, no kernel, no op. */
+int fake_reset(void **state);
+
+/* Forgets the ops, for the program's next pass, which follows a break. */
+void next_pass(void);
+
+/* Contiguous f32. */
+Tensor flat(CUdeviceptr address, uint64_t elements);
+
+/* f32; strides are in elements. */
+Tensor matrix(CUdeviceptr address, uint64_t rows, uint64_t columns, int64_t row_stride,
+              int64_t column_stride);
+
+/* `tensors` are the output and then the inputs. */
+Item item_of(Formula *formula, const Tensor *tensors, uint64_t scalar);
+void issue_items(const Item *items, uint32_t count);
+
+#define ITEM(formula, ...) item_of(&(formula), (const Tensor[]){__VA_ARGS__}, 0)
+#define ISSUE(formula, ...) issue_items((const Item[]){ITEM(formula, __VA_ARGS__)}, 1)
+
+/* The allocator's reports on the block that a tensor fills. */
+Tensor allocated(Tensor tensor);
+void freed(Tensor tensor);
+
+/* The ops so far. */
+Run current_run(void);
+
+#endif

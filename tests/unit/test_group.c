@@ -1,0 +1,221 @@
+/* Seeded properties of grouping, each against brute force. */
+#include "fake_pointwise.h"
+
+#include "pointwise/gather.h"
+#include "pointwise/group.h"
+#include "pointwise/loops.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+/* Programs are crammed into a few small blocks, so that nearly everything overlaps. */
+enum { BASE = 1 << 20, BLOCKS = 6, BLOCK_WORDS = 64, WORDS = BLOCKS * BLOCK_WORDS, MAX_OPS = 12 };
+
+static uint64_t seed;
+
+static uint32_t below(uint32_t limit) {
+    seed = hash_word(seed, 1);
+    return (uint32_t)(seed >> 16) % limit;
+}
+
+static CUdeviceptr word_at(uint32_t block, uint32_t word) {
+    return BASE + 4 * (block * BLOCK_WORDS + word);
+}
+
+static Tensor random_view(uint32_t block, uint64_t rows, uint64_t columns, bool input) {
+    CUdeviceptr start = word_at(block, below(6) ? 0 : below(7));
+    switch (below(input ? 12 : 10)) {
+    case 0:
+    case 1:
+        return matrix(start, rows, columns, 1, (int64_t)rows);
+    case 2:
+        return matrix(start, rows, columns, 2 * (int64_t)columns, 1);
+    case 3:
+        return matrix(start, rows, columns, 2 * (int64_t)columns, 2);
+    case 10:
+        return matrix(start, rows, columns, 0, 1);
+    case 11:
+        return matrix(start, rows, columns, 0, 0);
+    default:
+        return matrix(start, rows, columns, (int64_t)columns, 1);
+    }
+}
+
+static uint32_t word_of(const Item *item, uint32_t operand, uint64_t index) {
+    CUdeviceptr address = item->operands[operand].address;
+    for (uint32_t dimension = 0; dimension < item->rank; index /= item->sizes[dimension++])
+        address += index % item->sizes[dimension] * item->operands[operand].strides[dimension];
+    return (uint32_t)(address - BASE) / 4;
+}
+
+static uint64_t apply(const Item *item, const uint64_t *inputs) {
+    uint64_t result = hash_word(1, item->scalars[0]);
+    for (uint32_t input = 0; input < item->formula->input_count; input++)
+        result = hash_word(result, inputs[input]);
+    return result;
+}
+
+static void run_item(const Item *item, uint64_t *memory) {
+    for (uint64_t index = 0; index < item_elements(item); index++) {
+        uint64_t inputs[MAX_INPUTS];
+        for (uint32_t input = 0; input < item->formula->input_count; input++)
+            inputs[input] = memory[word_of(item, 1 + input, index)];
+        memory[word_of(item, 0, index)] = apply(item, inputs);
+    }
+}
+
+/* As a fused kernel's thread does it: every load, and then each op and its store. */
+static void run_element(const Code *code, Item *const *items, uint64_t index, uint64_t *memory) {
+    uint64_t values[MAX_OPS][1 + MAX_INPUTS];
+    for (uint32_t at = 0; at < code->count; at++)
+        for (uint32_t operand = 1; operand <= items[at]->formula->input_count; operand++)
+            if (code->instructions[at].accesses[operand].pattern != PATTERN_REGISTER)
+                values[at][operand] = memory[word_of(items[at], operand, index)];
+    for (uint32_t at = 0; at < code->count; at++) {
+        const Access *accesses = code->instructions[at].accesses;
+        uint64_t inputs[MAX_INPUTS];
+        for (uint32_t input = 0; input < items[at]->formula->input_count; input++) {
+            Source source = accesses[1 + input].source;
+            inputs[input] = values[source.instruction][source.operand];
+        }
+        values[at][0] = apply(items[at], inputs);
+        Source owner = accesses[0].source;
+        if (accesses[0].pattern != PATTERN_REGISTER)
+            memory[word_of(items[owner.instruction], owner.operand, index)] = values[at][0];
+    }
+}
+
+static void run_loops(const Ir *ir, bool backwards, uint64_t *memory) {
+    for (uint32_t turn = 0; turn < ir->loops.count; turn++) {
+        const Loop *loop = &ir->loops.at[backwards ? ir->loops.count - 1 - turn : turn];
+        Item *const *items = &ir->members.at[loop->first_member];
+        uint64_t elements = item_elements(items[0]);
+        for (uint64_t index = 0; index < elements; index++)
+            run_element(loop->body->code, items, backwards ? elements - 1 - index : index, memory);
+    }
+}
+
+/* Writes a program, and runs it. A word is defined unless it was freed, or made from one that was.
+ */
+static void random_program(uint64_t *memory, bool *defined) {
+    static Formula *const formulas[] = {&add, &add, &scale, &scale, &fill};
+    static const uint64_t shapes[][2] = {{4, 6},  {4, 6},  {4, 6}, {6, 4},
+                                         {2, 12}, {1, 24}, {2, 6}, {1, 1}};
+    for (uint32_t op = 0, count = 2 + below(MAX_OPS - 1); op < count; op++) {
+        const uint64_t *shape = shapes[below(COUNT_OF(shapes))];
+        Tensor tensors[3];
+        for (uint32_t operand = 0; operand < 3; operand++)
+            tensors[operand] = random_view(below(BLOCKS), shape[0], shape[1], operand > 0);
+        Item item = item_of(formulas[below(COUNT_OF(formulas))], tensors, op);
+        issue_items(&item, 1);
+        for (uint64_t index = 0; index < item_elements(&item); index++) {
+            bool known = true;
+            for (uint32_t operand = 1; operand <= item.formula->input_count; operand++)
+                known &= defined[word_of(&item, operand, index)];
+            defined[word_of(&item, 0, index)] = known;
+        }
+        run_item(&item, memory);
+        if (below(2)) {
+            uint32_t block = below(BLOCKS);
+            freed(flat(word_at(block, 0), BLOCK_WORDS));
+            allocated(flat(word_at(block, 0), BLOCK_WORDS));
+            memset(&defined[block * BLOCK_WORDS], false, BLOCK_WORDS);
+        }
+    }
+}
+
+static void groups_give_the_same_results_in_any_order(void **state) {
+    static Ir ir;
+    uint32_t fused = 0, dead = 0;
+    for (uint32_t program = 0; program < 30000; program++) {
+        fake_reset(state);
+        seed = program;
+        uint64_t expected[WORDS], found[WORDS];
+        bool defined[WORDS];
+        for (uint32_t word = 0; word < WORDS; word++) {
+            expected[word] = found[word] = word;
+            defined[word] = true;
+        }
+        for (uint32_t block = 0; block < BLOCKS; block++)
+            allocated(flat(word_at(block, 0), BLOCK_WORDS));
+        random_program(expected, defined);
+
+        Run run = current_run();
+        assert_true(gather_run(&ir, &run));
+        for (uint32_t step = 0; step < ir.steps.count;) {
+            Group group = group_next(&ir, step, MAX_INSTRUCTIONS);
+            if (group.state) {
+                run_item((const Item *)run.ops[step].arguments, found);
+            } else {
+                assert_true(loops_form(&ir, &group));
+                run_loops(&ir, below(4), found);
+                fused += group.end_step - step - 1;
+                dead += group.end_step - step - group.stores;
+            }
+            step = group.end_step;
+        }
+        for (uint32_t word = 0; word < WORDS; word++)
+            if (defined[word] && expected[word] != found[word])
+                fail_msg("program %u, word %u", program, word);
+    }
+    assert_in_range(fused, 40000, UINT32_MAX);
+    assert_in_range(dead, 4000, UINT32_MAX);
+}
+
+static void views_are_called_apart_only_if_they_are(void **state) {
+    (void)state;
+    uint32_t interleaved = 0;
+    seed = 1;
+    for (int pair = 0; pair < 50000; pair++) {
+        View views[2];
+        uint8_t touched[WORDS] = {0};
+        bool shared = false;
+        for (int side = 0; side < 2; side++) {
+            Item item = ITEM(fill, matrix(word_at(0, below(12)), 1 + below(4), 1 + below(4),
+                                          4 * below(5), below(4)));
+            view_of(&views[side], &item, 0);
+            for (uint64_t index = 0; index < item_elements(&item); index++) {
+                uint8_t *word = &touched[word_of(&item, 0, index)];
+                assert_false(*word >> side & 1 && view_is_injective(&views[side]));
+                *word |= 1 << side;
+                shared |= *word == 3;
+            }
+        }
+        bool overlap = views_overlap(&views[0], &views[1]);
+        assert_true(overlap || !shared);
+        interleaved +=
+            !overlap && views[0].address < views[1].end && views[1].address < views[0].end;
+    }
+    assert_in_range(interleaved, 10000, UINT32_MAX);
+}
+
+static void intervals_find_what_a_scan_finds(void **state) {
+    (void)state;
+    Intervals set = {0};
+    intervals_clear(&set);
+    seed = 2;
+    for (uint32_t count = 0; count < 2000; count++) {
+        uint64_t begin = below(100000), end = begin + 1 + below(below(50) ? 100 : 8000);
+        uint32_t expected = 0;
+        for (uint32_t range = 0; range < count; range++)
+            expected += set.ranges.at[range].begin < end && set.ranges.at[range].end > begin;
+        Overlaps found;
+        intervals_find(&set, begin, end, &found);
+        assert_int_equal(found.count, MIN(expected, MAX_OVERLAPS));
+        assert_int_equal(found.incomplete, expected > MAX_OVERLAPS);
+        assert_true(intervals_add(&set, begin, end));
+    }
+    ARRAY_FREE(set.ranges);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(groups_give_the_same_results_in_any_order),
+        cmocka_unit_test(views_are_called_apart_only_if_they_are),
+        cmocka_unit_test(intervals_find_what_a_scan_finds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
