@@ -236,6 +236,12 @@ static void cut(Reason cause, const char *call) {
 
 /* --- An op --- */
 
+static void count_op(const Token *token) {
+    tally(&totals.ops, 1);
+    if (token->kind != OP_KERNEL)
+        tally(&totals.copies, 1);
+}
+
 static void count_forwarded(Kernel *kernel) {
     report_ran(kernel);
     tally(&totals.ops_after, 1);
@@ -247,7 +253,7 @@ SLOW_PATH static void refuse(const Launch *launch, CUstream stream, const char *
         cut(launch->refusal, call);
     tally(&queue.turn, 1);
     if (queue.pauses == 0 || stream_runs(stream)) {
-        tally(&totals.ops, 1);
+        count_op(&launch->token);
         count_forwarded(launch->token.kernel);
     }
 }
@@ -321,7 +327,7 @@ static inline bool admit(Launch *launch, CUcontext context, CUstream stream, con
         predict_search(queue.trace);
 
     tally(&queue.turn, 1);
-    tally(&totals.ops, 1);
+    count_op(&launch->token);
     if (held)
         tally(&totals.held_ops, 1);
     else
