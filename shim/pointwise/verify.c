@@ -247,6 +247,8 @@ static void close_check(Slot *slot, Reason verdict, const char *detail) {
         report_verdict(kernel->order.id, true, verdict, false, detail);
     else if (verdict)
         report_aside(verdict, "a check for TGSHIM_VERIFY was left out");
+    else
+        report_checked();
 
     pthread_mutex_lock(&verifier.lock);
     kernel->checks--;

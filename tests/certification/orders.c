@@ -51,8 +51,8 @@ static bool stage(const void *recipe, Kernel *fused, Trial *trial) {
     for (size_t index = 0; index < COUNT_OF(tensors); index++)
         *tensors[index] = trial_reserve(trial, arguments.count * sizeof(float));
 
-    Item item = {mine->sample.formula, 1, {arguments.count},
-                 {{arguments.sum, {4}}, {arguments.x, {4}}, {arguments.y, {4}}}, {arguments.alpha}};
+    Item item = {.formula = mine->sample.formula, .rank = 1, .sizes = {arguments.count},
+                 .operands = {{arguments.sum, {4}}, {arguments.x, {4}}, {arguments.y, {4}}}, .scalars = {arguments.alpha}};
     trial_original(trial, 0, &item, mine->sum_is_live);
     item.operands[0].address = arguments.out;
     item.operands[1].address = arguments.sum;

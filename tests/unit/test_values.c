@@ -83,9 +83,10 @@ static void outcomes_may_differ_only_in_nans_and_dropped_stores(void **state) {
     (void)state;
     enum { BASE = 0x1000 };
     Formula floats = {.types = {TYPE_F32}}, integers = {.types = {TYPE_I32}};
-    Item backwards = {&floats, 2, {2, 2}, {{BASE + 8, {-8, 16}}}, {0}}; /* words 2, 0, 6 and 4 */
-    Item dropped = {&floats, 1, {1}, {{BASE + 24, {4}}}, {0}};
-    Item integer = {&integers, 1, {1}, {{BASE + 16, {4}}}, {0}};
+    /* Words 2, 0, 6 and 4. */
+    Item backwards = {.formula = &floats, .rank = 2, .sizes = {2, 2}, .operands = {{BASE + 8, {-8, 16}}}};
+    Item dropped = {.formula = &floats, .rank = 1, .sizes = {1}, .operands = {{BASE + 24, {4}}}};
+    Item integer = {.formula = &integers, .rank = 1, .sizes = {1}, .operands = {{BASE + 16, {4}}}};
     Extent extent = operand_extent(&backwards, 0);
     assert_true(extent.start == BASE && extent.end == BASE + 28);
 
