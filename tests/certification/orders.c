@@ -42,7 +42,7 @@ typedef struct {
 static bool stage(const void *recipe, Kernel *fused, Trial *trial) {
     const Recipe *mine = recipe;
     struct {
-        _Alignas(16) CUdeviceptr x, y, sum, out;
+        CUdeviceptr x, y, sum, out;
         int count;
         uint32_t alpha;
     } arguments = {.count = BLOCK_ELEMENTS + 5 + (int)trial_round(trial),
