@@ -113,9 +113,9 @@ const char *compiler_open(int driver_version, int arch) {
 static nvrtcResult compile(nvrtcProgram program, int arch) {
     char target[32];
     snprintf(target, sizeof target, "-arch=sm_%d", arch);
-    const char *flags[8] = {target, "-std=c++17", "--fmad=false", "-lineinfo",
-                            "--ptxas-options=-v"};
-    int count = 5;
+    const char *flags[8] = {target,      "-std=c++17",         "--fmad=false",
+                            "-lineinfo", "--ptxas-options=-v", "-default-device"};
+    int count = 6;
     if (nvrtc.version >= 1204) /* leaves out textures and the device runtime, for speed */
         flags[count++] = "-minimal";
     if (nvrtc.version >= 1209) /* NVRTC's own cache would call the driver, outside the gate */
