@@ -360,7 +360,7 @@ Program *program_generate(const Wiring *wiring) {
     snprintf(program->entry, sizeof program->entry, "tgshim_fused_%s", wiring->id);
     WRITE(&writer,
           "namespace tgshim {\n\nconstexpr unsigned THREADS = %u;\n"
-          "template <int LANES, int PACKS> void tile();\n%s",
+          "template <int LANES, int PACKS> __device__ void tile();\n%s",
           FUSED_THREADS, helpers);
     for (uint32_t table = 0; table < wiring->table_count; table++) {
         writer.code = wiring->tables[table].body->code;
