@@ -43,7 +43,7 @@ const Row elementwise_rows[] = {
 
     /* Arithmetic. */
     {"add", "CUDAFunctor_add<T>", ANY, "T(T,T)", "M alpha", {"fused(alpha, y, x)"}},
-    {"add", "CUDAFunctorOnSelf_add<T>", ANY, "T(T)", "M other, M alpha", {"fused(alpha, other, x)"}},
+    {"add", "CUDAFunctorOnSelf_add<T>", ANY, "T(T)", "M other, M alpha", {"maybe_fma(alpha, other, x)"}},
     {"add", "CUDAFunctorOnOther_add<T>", ANY, "T(T)", "M self, M alpha", {"fused(alpha, x, self)"}},
     {"mul", "MulFunctor<M>", ANY, "M(M,M)", "", {"wrap(x) * wrap(y)"}},
     {"div", "DivFunctor<T>", FLOATS, "T(T,T)", "", {"x / y"}},
@@ -210,7 +210,7 @@ const Row elementwise_rows[] = {
     /* The pointwise steps of norms. Group norm's lambdas are numbered anew in each release. */
     {"group_norm", "GroupNormKernelImplInternal<T[,M]>#?", FLOATS, "T(T,M,M)", "", {"fused(y, x, z)", "(x - y) * z"}},
     {"batch_norm_scale", IN(batch_norm_calc_invstd, 1), FLOATS, "M(T)", "M epsilon", {"rsqrt(x + epsilon)"}},
-    {"batch_norm_backward", IN(batch_norm_elementwise_backward_eval, 1), FLOATS, "T(T,M,M)", "", {"x * y * z"}},
+    {"batch_norm_backward", IN(batch_norm_elementwise_backward_eval, 1), FLOATS, "T(T,M,M)", "", {"x * z * y"}},
     {"batch_norm_backward", IN(batch_norm_elementwise_backward_eval, 2), FLOATS, "T(T,M)", "", {"x * y"}},
 
     /* Losses. In the backwards, z is the gradient. */
