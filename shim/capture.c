@@ -26,6 +26,8 @@ static struct {
     uint64_t chunk_began_ns, last_op_ns;
 
     unsigned pauses;
+    CUcontext collective_context;
+    bool has_peers;
     uint64_t since; /* lifetimes_now() at the last cut or break */
     uint64_t turn, turn_at_tick, ops_at_break;
 } queue;
@@ -63,14 +65,25 @@ static void submit_part(Plan *chunk, uint32_t count, uint64_t until, Manner mann
     held_drop(&queue.held, count);
 }
 
+/* In another context the ops could run on the wrong device, so they are lost with an error. */
+SLOW_PATH static bool push_context(void) {
+    CUresult result = real.cuCtxPushCurrent(queue.trace->context);
+    if (result != CUDA_SUCCESS && (result = real.cuCtxPushCurrent(queue.trace->context))) {
+        replay_fail(result, "cuCtxPushCurrent");
+        held_drop(&queue.held, queue.held.count);
+    }
+    return result == CUDA_SUCCESS;
+}
+
 /* Submits the held ops before position `end`, in the trace's context, whichever thread we are. */
 static void submit_before(uint32_t end, Manner manner) {
     if (queue.position - queue.held.count >= end)
         return;
     CUcontext current = NULL;
     real.cuCtxGetCurrent(&current);
-    bool pushed = UNLIKELY(current != queue.trace->context) &&
-                  real.cuCtxPushCurrent(queue.trace->context) == CUDA_SUCCESS;
+    bool pushed = UNLIKELY(current != queue.trace->context);
+    if (pushed && !push_context())
+        return;
 
     for (uint32_t first = 0; (first = queue.position - queue.held.count) < end;) {
         Plan *chunk =
@@ -79,7 +92,7 @@ static void submit_before(uint32_t end, Manner manner) {
         uint64_t until = count < queue.held.count ? queue.held.ops[count].mark : lifetimes_now();
         submit_part(chunk, count, until, manner);
     }
-    if (pushed)
+    if (pushed && real.cuCtxPopCurrent(&current) != CUDA_SUCCESS)
         real.cuCtxPopCurrent(&current);
 }
 
@@ -248,9 +261,23 @@ static void count_forwarded(Kernel *kernel) {
     tally(&totals.submissions, 1);
 }
 
+/* A submission blocks, with the lock, once its stream is full. If that stream waits for a peer in
+ * this same process, the peer's launch would never come. */
+static void watch_for_peers(const Kernel *collective) {
+    if (!queue.collective_context)
+        queue.collective_context = collective->context;
+    if (queue.collective_context != collective->context && !queue.has_peers) {
+        queue.has_peers = true;
+        queue.pauses++;
+        report_inactive(REASON_COLLECTIVE, "several GPUs of this process wait for each other");
+    }
+}
+
 SLOW_PATH static void refuse(const Launch *launch, CUstream stream, const char *call) {
     if (queue.pauses == 0)
         cut(launch->refusal, call);
+    if (launch->refusal == REASON_COLLECTIVE)
+        watch_for_peers(launch->token.kernel);
     tally(&queue.turn, 1);
     if (queue.pauses == 0 || stream_runs(stream)) {
         count_op(&launch->token);
@@ -386,14 +413,27 @@ void capture_cut(Reason cause, const char *call) {
     leave();
 }
 
+/* Cold again, an op that keeps failing gets its error on the spot. */
+static CUresult take_late_error(void) {
+    CUresult error = replay_take_error();
+    if (UNLIKELY(error != CUDA_SUCCESS))
+        predict_forget();
+    return error;
+}
+
+CUresult capture_poll(const char *call) {
+    lock_take(&queue.lock);
+    cut(REASON_STREAM_QUERY, call);
+    CUresult late_error = take_late_error();
+    leave();
+    return late_error;
+}
+
 Break capture_break(void) {
     lock_take(&queue.lock);
     end_trace();
-    Break found = {totals.ops - queue.ops_at_break, replay_take_error()};
+    Break found = {totals.ops - queue.ops_at_break, take_late_error()};
     queue.ops_at_break = totals.ops;
-    /* Cold again, an op that keeps failing gets its error on the spot. */
-    if (UNLIKELY(found.late_error != CUDA_SUCCESS))
-        predict_forget();
     leave();
     return found;
 }
@@ -435,12 +475,10 @@ void capture_settings_changed(const void *handle) {
     lock_give(&queue.lock);
 }
 
-bool capture_drop_plans(void) {
+void capture_drop_plans(void) {
     lock_take(&queue.lock);
-    bool had_graphs = replay_has_graphs();
     predict_forget();
     lock_give(&queue.lock);
-    return had_graphs;
 }
 
 /* The fuse stage may wait for the device here, so the lock is let go. Being paused, the queue makes

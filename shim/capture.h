@@ -33,6 +33,9 @@ static inline CUresult capture_forwarded(CUresult result) {
 
 void capture_cut(Reason cause, const char *call);
 
+/* A cut that returns a late error, for a program that polls and never waits. */
+CUresult capture_poll(const char *call);
+
 typedef struct {
     uint64_t ops;        /* since the break before */
     CUresult late_error; /* of a held op; the break must return it */
@@ -51,7 +54,7 @@ void capture_mark_step(void);
 void capture_settings_changed(const void *handle);
 
 /* Only while paused. The last two also need the fuse stage suspended. */
-bool capture_drop_plans(void); /* true if there were graphs */
+void capture_drop_plans(void);
 void capture_forget_code(const void *code);
 void capture_forget_context(CUcontext context);
 

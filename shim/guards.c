@@ -1,6 +1,7 @@
 #include "guards.h"
 
 #include "driver/gauges.h"
+#include "driver/memory.h"
 #include "options.h"
 #include "report/events.h"
 
@@ -55,6 +56,7 @@ static Fused fuse_runs(Plan *plan, const Run *held) {
         while (taken < slot->offset)
             plan->ops[all.count++] = &held->ops[taken++];
 
+        slot->submitted_at = all.count;
         uint32_t end = slot->offset + slot->count;
         Run run = *held;
         run.ops += slot->offset;
@@ -135,12 +137,17 @@ static Graph *find_graph(Plan *plan, OpList list) {
     return NULL;
 }
 
-/* Any byte that differs is patched, padding too: only a recogniser can say what a kernel reads. */
+/* Any byte that differs is patched, padding too: only a recogniser can say what a kernel reads. A
+ * copy or memset node refers to an allocation, which may be a new one at the same address. */
 static bool patch(Graph *graph, OpList list) {
+    uint64_t generation = memory_generation();
+    bool memory_moved = generation != graph->memory_generation;
+    graph->memory_generation = generation;
     for (uint32_t index = 0; index < list.count; index++) {
         Node *node = &graph->nodes[index];
         const Op *op = list.ops[index];
-        bool same = memcmp(node->op.grid, op->grid, sizeof op->grid) == 0 &&
+        bool same = (!memory_moved || op->token.kind == OP_KERNEL) &&
+                    memcmp(node->op.grid, op->grid, sizeof op->grid) == 0 &&
                     memcmp(node->op.arguments, op->arguments, op->size) == 0;
         if (!same && !replay_patch(graph, node, op))
             return false;
@@ -159,8 +166,24 @@ static bool launch_graph(Plan *plan, const Run *held, OpList list) {
     return false;
 }
 
+/* If the driver refuses the first kernel made of a run, the program's own ops can still go. */
+static void launch_directly(const Plan *plan, const Run *held, OpList list) {
+    const RunSlot *slot = plan->runs;
+    for (uint32_t index = 0; index < list.count; index++) {
+        if (slot == plan->runs + plan->run_count || slot->submitted_at != index) {
+            replay_directly(list.ops[index], held->stream);
+        } else if (LIKELY(replay_try(list.ops[index], held->stream))) {
+            slot++;
+        } else {
+            report_aside(REASON_COMPILE_FAILED, op_name(list.ops[index]));
+            for (uint32_t offset = slot->offset; offset < held->count; offset++)
+                replay_directly(&held->ops[offset], held->stream);
+            return;
+        }
+    }
+}
+
 static void launch(Plan *plan, const Batch *batch, const Fused *fused, Outcome *outcome) {
-    CUstream stream = batch->run.stream;
     OpList list = {fused->ops, fused->count};
     Way way = {.as_graph = list.count > 1 && !fused->direct};
     if (way.as_graph && options.policy == POLICY_MEASURED)
@@ -168,11 +191,10 @@ static void launch(Plan *plan, const Batch *batch, const Fused *fused, Outcome *
     if (way.as_graph && !find_graph(plan, list))
         way = (Way){.as_graph = build(plan, batch, list, outcome) != NULL};
 
-    bool backlog = way.timed && gauge_backlog(stream);
+    bool backlog = way.timed && gauge_backlog(batch->run.stream);
     uint64_t began = way.timed ? now_ns() : 0;
     if (!way.as_graph || !launch_graph(plan, &batch->run, list))
-        for (uint32_t index = 0; index < list.count; index++)
-            replay_directly(list.ops[index], stream);
+        launch_directly(plan, &batch->run, list);
     if (way.timed)
         policy_learn_way(&plan->launch_costs, way, now_ns() - began, backlog);
 }

@@ -12,6 +12,7 @@
 
 typedef struct {
     uint32_t offset, count;
+    uint32_t submitted_at; /* where what was made of it begins, on this pass */
     FuseMemo *memo;
 } RunSlot;
 

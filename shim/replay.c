@@ -1,5 +1,6 @@
 #include "replay.h"
 
+#include "driver/memory.h"
 #include "driver/real.h"
 #include "report/events.h"
 
@@ -13,15 +14,34 @@ enum { GRAPH_BUDGET = 32 << 20, NODE_BYTES = 2048 };
 static uint64_t graph_bytes;
 static CUresult late_error;
 
-void replay_directly(const Op *op, CUstream stream) {
+static CUresult launch(const Op *op, CUstream stream) {
     CUresult result = op_launch(op, stream);
-    if (UNLIKELY(result != CUDA_SUCCESS) && late_error == CUDA_SUCCESS) {
-        late_error = result;
-        report_aside(REASON_LATE_ERROR, op_name(op));
+    if (LIKELY(result == CUDA_SUCCESS)) {
+        report_ran(op->token.kernel);
+        tally(&totals.ops_after, 1);
+        tally(&totals.submissions, 1);
     }
-    report_ran(op->token.kernel);
-    tally(&totals.ops_after, 1);
-    tally(&totals.submissions, 1);
+    return result;
+}
+
+bool replay_try(const Op *op, CUstream stream) {
+    return launch(op, stream) == CUDA_SUCCESS;
+}
+
+void replay_fail(CUresult error, const char *what) {
+    if (late_error == CUDA_SUCCESS) {
+        late_error = error;
+        report_aside(REASON_LATE_ERROR, what);
+    }
+}
+
+/* A launch that failed enqueued nothing, and its want of memory may have been the shim's doing. */
+void replay_directly(const Op *op, CUstream stream) {
+    CUresult result = launch(op, stream);
+    if (UNLIKELY(result == CUDA_ERROR_OUT_OF_MEMORY))
+        result = launch(op, stream);
+    if (UNLIKELY(result != CUDA_SUCCESS))
+        replay_fail(result, op_name(op));
 }
 
 CUresult replay_take_error(void) {
@@ -112,7 +132,10 @@ static Graph *copy_ops(OpList list, CUcontext context, Reason *refusal) {
     if (!graph)
         return NULL;
 
-    *graph = (Graph){.context = context, .count = list.count, .device_bytes = device_bytes};
+    *graph = (Graph){.context = context,
+                     .count = list.count,
+                     .device_bytes = device_bytes,
+                     .memory_generation = memory_generation()};
     graph_bytes += device_bytes;
     uint8_t *space = (uint8_t *)graph + header;
     for (uint32_t index = 0; index < list.count; index++) {
@@ -186,8 +209,4 @@ void replay_destroy(Graph *graph) {
         real.cuGraphDestroy(graph->graph);
     graph_bytes -= graph->device_bytes;
     free(graph);
-}
-
-bool replay_has_graphs(void) {
-    return graph_bytes > 0;
 }

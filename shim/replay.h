@@ -23,13 +23,18 @@ typedef struct {
     CUcontext context;
     uint32_t count;
     uint64_t device_bytes;
+    uint64_t memory_generation; /* when its nodes were last given their addresses */
     Node nodes[];
 } Graph;
 
 /* An error is kept for replay_take_error(), and the ops after it still go. */
 void replay_directly(const Op *op, CUstream stream);
 
-/* The first error that a held op met since the last call. */
+/* False means that nothing was enqueued, and no error is kept. */
+bool replay_try(const Op *op, CUstream stream);
+
+/* The first error that held ops have met is kept until it is taken. */
+void replay_fail(CUresult error, const char *what);
 CUresult replay_take_error(void);
 
 /* NULL, with the reason, if the driver refuses it or graphs have used up their memory. */
@@ -44,8 +49,6 @@ bool replay_launch(Graph *graph, CUstream stream);
 
 /* The graph may still be running. NULL is allowed. */
 void replay_destroy(Graph *graph);
-
-bool replay_has_graphs(void);
 
 /* Adds to one of the report's totals, which another thread may be reading. */
 static inline void tally(uint64_t *total, uint64_t amount) {

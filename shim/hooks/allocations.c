@@ -7,21 +7,20 @@
 #include "driver/real.h"
 #include "fuse.h"
 
-bool made_room(Call call, CUresult result) {
-    if (result != CUDA_ERROR_OUT_OF_MEMORY)
-        return false;
+void room_begin(Call call) {
     fuse_suspend();
     capture_pause(REASON_NO_MEMORY, call_name(call));
-    bool released = capture_drop_plans();
-    released |= fuse_release_memory();
+    capture_drop_plans();
+    fuse_release_memory();
+}
+
+void room_end(void) {
     capture_resume();
     fuse_resume();
-    return released;
 }
 
 CUresult forward_needing_memory(Call call, WORDS) {
-    CUresult result = forward_words(call, THE_WORDS);
-    return made_room(call, result) ? forward_words(call, THE_WORDS) : result;
+    return NEEDING_MEMORY(call, forward_words(call, THE_WORDS));
 }
 
 CUresult hook_needs_memory(WORDS) {

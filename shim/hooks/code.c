@@ -32,9 +32,8 @@ CUresult hook_load_module_file(WORDS) {
 
 CUresult hook_load_library(CUlibrary *library, const void *image, LIBRARY_OPTIONS) {
     ENTER_HOOK(call);
-    CUresult result = FORWARD(call, hook_load_library)(library, image, THE_LIBRARY_OPTIONS);
-    if (made_room(call, result))
-        result = FORWARD(call, hook_load_library)(library, image, THE_LIBRARY_OPTIONS);
+    CUresult result =
+        NEEDING_MEMORY(call, FORWARD(call, hook_load_library)(library, image, THE_LIBRARY_OPTIONS));
     if (result == CUDA_SUCCESS)
         handles_note_code(*library, origin_of_image(image), true);
     return result;
@@ -42,9 +41,8 @@ CUresult hook_load_library(CUlibrary *library, const void *image, LIBRARY_OPTION
 
 CUresult hook_load_library_file(CUlibrary *library, const char *path, LIBRARY_OPTIONS) {
     ENTER_HOOK(call);
-    CUresult result = FORWARD(call, hook_load_library_file)(library, path, THE_LIBRARY_OPTIONS);
-    if (made_room(call, result))
-        result = FORWARD(call, hook_load_library_file)(library, path, THE_LIBRARY_OPTIONS);
+    CUresult result = NEEDING_MEMORY(
+        call, FORWARD(call, hook_load_library_file)(library, path, THE_LIBRARY_OPTIONS));
     if (result == CUDA_SUCCESS)
         handles_note_code(*library, origin_of_file(path), true);
     return result;

@@ -31,16 +31,22 @@ static CUresult end_context(Call call, CUcontext context, WORDS) {
     capture_pause(REASON_TEARDOWN, call_name(call));
     capture_forget_context(context);
     handles_forget(NULL);
-    memory_forget(context);
     CUresult result = forward_break(call, REASON_TEARDOWN, THE_WORDS);
     capture_resume();
     fuse_resume();
     return result;
 }
 
+static CUresult end_context_surely(Call call, CUcontext context, WORDS) {
+    capture_submit();
+    if (context)
+        memory_forget(context);
+    return end_context(call, context, THE_WORDS);
+}
+
 CUresult hook_destroy_context(WORDS) {
     ENTER_HOOK(call);
-    return end_context(call, (CUcontext)first, THE_WORDS);
+    return end_context_surely(call, (CUcontext)first, THE_WORDS);
 }
 
 /* Libraries retain and release a primary context in passing; only the last release ends it. A
@@ -76,14 +82,16 @@ CUresult hook_release_primary(WORDS) {
     _Atomic int *count = retains_of(first);
     if (count && --*count > 0)
         return forward_words(call, THE_WORDS);
-    return end_context(call, active_primary((CUdevice)first), THE_WORDS);
+    CUcontext context = active_primary((CUdevice)first);
+    CUresult result = end_context(call, context, THE_WORDS);
+    if (context && !active_primary((CUdevice)first))
+        memory_forget(context);
+    return result;
 }
 
 CUresult hook_reset_primary(WORDS) {
     ENTER_HOOK(call);
-    if (retains_of(first))
-        *retains_of(first) = 0;
-    return end_context(call, active_primary((CUdevice)first), THE_WORDS);
+    return end_context_surely(call, active_primary((CUdevice)first), THE_WORDS);
 }
 
 CUresult hook_destroy_stream(WORDS) {

@@ -51,7 +51,7 @@ __typeof__(cuLaunchKernel) hook_launch;
 __typeof__(cuLaunchKernelEx) hook_launch_ex;
 
 /* waits.c */
-WordHook hook_synchronize, hook_wait;
+WordHook hook_synchronize, hook_wait, hook_query;
 
 /* Forwards a call in which the host waits, as a break. */
 CUresult forward_break(Call call, Reason cause, WORDS);
@@ -71,8 +71,19 @@ WordHook hook_sync_memops;
 WordHook hook_needs_memory, hook_alloc, hook_alloc_pitch, hook_alloc_async, hook_alloc_from_pool;
 WordHook hook_free, hook_free_async, hook_create, hook_release, hook_map, hook_unmap;
 
-/* If the call ran out of device memory, gives back the shim's own. True if it is worth a retry. */
-bool made_room(Call call, CUresult result);
+/* Forwards a call; and if it ran out of device memory, once more with the shim's own given back. */
+#define NEEDING_MEMORY(call, forward)              \
+    ({                                             \
+        CUresult outcome = (forward);              \
+        if (outcome == CUDA_ERROR_OUT_OF_MEMORY) { \
+            room_begin(call);                      \
+            outcome = (forward);                   \
+            room_end();                            \
+        }                                          \
+        outcome;                                   \
+    })
+void room_begin(Call call);
+void room_end(void);
 CUresult forward_needing_memory(Call call, WORDS);
 
 /* code.c */

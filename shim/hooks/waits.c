@@ -58,3 +58,9 @@ CUresult hook_wait(WORDS) {
     ENTER_HOOK(call);
     return forward_break(call, call.door->entry->reason, THE_WORDS);
 }
+
+CUresult hook_query(WORDS) {
+    ENTER_HOOK(call);
+    CUresult late_error = capture_poll(call_name(call));
+    return late_error != CUDA_SUCCESS ? late_error : forward_words(call, THE_WORDS);
+}

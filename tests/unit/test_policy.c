@@ -42,7 +42,7 @@ static void a_long_run_is_one_chunk_and_holds_up_nothing_before_it(void **state)
 static void a_slow_host_gets_smaller_chunks(void **state) {
     (void)state;
     Outline outline = outline_of(60, 100 * MICROSECOND);
-    assert_ends(&outline, (uint32_t[]){4, 8, 12, 16, 21, 26, 32, 43, 52, 60});
+    assert_ends(&outline, (uint32_t[]){4, 8, 12, 16, 20, 25, 31, 37, 48, 56, 60});
 }
 
 static void a_long_pause_on_the_host_ends_a_chunk_but_not_a_run(void **state) {
@@ -51,7 +51,7 @@ static void a_long_pause_on_the_host_ends_a_chunk_but_not_a_run(void **state) {
     gaps[3] = 5 * MILLISECOND;
     assert_ends(&outline, (uint32_t[]){3, 10});
     fusable[2] = fusable[3] = true;
-    assert_ends(&outline, (uint32_t[]){10});
+    assert_ends(&outline, (uint32_t[]){5, 10});
 }
 
 static void frees_are_not_awaited_through_a_pause(void **state) {
