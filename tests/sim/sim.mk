@@ -90,4 +90,9 @@ sim-core: $(SIM)/libcudart.so.13 $(SIM)/libcupti.so.13
 $(SIM)/%.so.13: $(SIM)/cuda13/%.so.13
 	ln -sf cuda13/$(@F) $@
 
--include tests/sim/cublas/cublas.mk
+sim-core: $(SIM)/libjiterator.so
+$(SIM)/libjiterator.so: $(SIM_STANDIN)/tests/sim/jiterator.o
+	@mkdir -p $(@D)/kernels
+	$(call sim_plain,$(LINK)) $(SIM_SHARED) -o $@ $^ -ldl
+
+include tests/sim/cublas/cublas.mk

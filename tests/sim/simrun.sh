@@ -23,7 +23,8 @@ for major in $majors; do
     done
 done
 
-export LD_PRELOAD="$preload"
+export LD_PRELOAD="$preload:$sim/libjiterator.so"
+export PYTORCH_KERNEL_CACHE_PATH="$sim/kernels" # apart from a GPU's, which have no PTX
 export LD_LIBRARY_PATH="$sim${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 export PYTHONPATH="$sim/site${PYTHONPATH:+:$PYTHONPATH}"
 export ASAN_OPTIONS="verify_asan_link_order=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}"

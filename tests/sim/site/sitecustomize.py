@@ -11,7 +11,7 @@ from typing import Any
 def configure(torch: Any) -> None:
     torch.backends.cudnn.enabled = False
     torch.backends.cuda.enable_cudnn_sdp(False)
-    if os.environ.get("TGSIM_EXECUTE") != "0":  # tensor-core kernels can be launched but not run
+    if os.environ.get("TGSIM_EXECUTE") != "0":  # these run where a program asks for them by name
         torch.backends.cuda.enable_flash_sdp(False)
         torch.backends.cuda.enable_mem_efficient_sdp(False)
 
