@@ -6,7 +6,6 @@ import json
 import sys
 
 import torch
-import torch.nn.functional as F
 
 aten = torch.ops.aten
 TYPES = {

@@ -100,8 +100,12 @@ static void read_special(struct warp *warp, const struct instruction *instructio
         return; /* the decoder has put an unsupported instruction next */
     }
     operand result = instruction->operands[0];
-    for (unsigned lane = 0; lane < LANES; lane++)
-        write_lane(warp, result, lane, values[lane]);
+    uint32_t *narrow = lanes_of(warp, result);
+    if (result & IS_WIDE)
+        memcpy(narrow, values, sizeof values);
+    else
+        for (unsigned lane = 0; lane < LANES; lane++)
+            narrow[lane] = values[lane];
 }
 
 void ptx_system_step(struct warp *warp, const struct instruction *instruction, uint32_t lanes) {
