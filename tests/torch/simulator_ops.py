@@ -39,7 +39,8 @@ def unary(*names):
 def activations(x):
     return torch.stack([f(x) for f in (F.gelu, F.silu, F.elu, F.softplus, F.mish, F.logsigmoid)])
 
-#name : (types, the input's shape, function). In single precision the gradient is compared too.
+
+# name : (types, the input's shape, function). In single precision the gradient is compared too.
 CASES = {
     "elementary": (FLOATS, (1001,), unary("exp", "log", "sin", "cos", "tanh", "sqrt", "rsqrt")),
     "inverse": (FLOAT, (300,), unary("atan", "asinh", "erf", "log1p", "expm1", "reciprocal")),
@@ -78,13 +79,13 @@ CASES = {
     "bmm": (FLOATS + COMPLEX, (3, 35, 18), lambda x: x @ x.mH / 8),
     "mv_and_dot": (FLOATS + COMPLEX, (9, 9), lambda x: x @ x[:, 1] + x[0].vdot(x[:, 2])),
     "linear": (FLOATS, (40, 24), lambda x: F.linear(x, x[:24] / 8, x[0])),
-    "epilogue": (HALVES, (24, 24), lambda x: torch._addmm_activation(x[0], x, x / 8, use_gelu=True)),
+    "epilogue": (HALVES, (24, 24), linear_with_activations),
     "int_mm": (INTEGERS[2:], (32, 32), lambda x: torch._int_mm(x, x.T)),
     "flash_attention": (HALVES, (3, 1, 2, 40, 32), attention(SDPBackend.FLASH_ATTENTION)),
     "efficient_attention": (FLOAT, (3, 1, 2, 40, 32), attention(SDPBackend.EFFICIENT_ATTENTION)),
 }
 
-#name : (a sample on the device, its mean, its standard deviation)
+# name : (a sample on the device, its mean, its standard deviation)
 DISTRIBUTIONS = {
     "uniform": (torch.rand_like, 0.5, 12**-0.5),
     "normal": (torch.randn_like, 0, 1),
@@ -96,7 +97,7 @@ DISTRIBUTIONS = {
     "randperm": (lambda ones: torch.randperm(len(ones), device="cuda") / len(ones), 0.5, 12**-0.5),
 }
 
-#The others draw random numbers on the device.
+# The others draw random numbers on the device.
 REPEATABLE_WORKLOADS = [
     "max_add", "nested_modules", "gelu_chain", "heat_stencil", "mlp_pinned", "lstm_cell",
     "optimizer_step",
@@ -150,6 +151,7 @@ if __name__ == "__main__":
         torch.manual_seed(0)
         try:
             check(case_name)
-            differences
-[case_name] = None except AssertionError as difference : differences[case_name] = str(difference)
-                                                             print(json.dumps(differences))
+            differences[case_name] = None
+        except AssertionError as difference:
+            differences[case_name] = str(difference)
+    print(json.dumps(differences))
