@@ -40,7 +40,11 @@ def activations(x):
     return torch.stack([f(x) for f in (F.gelu, F.silu, F.elu, F.softplus, F.mish, F.logsigmoid)])
 
 
-# name : (types, the input's shape, function). In single precision the gradient is compared too.
+def linear_with_activations(x):
+    return sum(torch._addmm_activation(x[0], x, x / 8, use_gelu=gelu) for gelu in (False, True))
+
+
+# name: (types, the input's shape, function). In single precision the gradient is compared too.
 CASES = {
     "elementary": (FLOATS, (1001,), unary("exp", "log", "sin", "cos", "tanh", "sqrt", "rsqrt")),
     "inverse": (FLOAT, (300,), unary("atan", "asinh", "erf", "log1p", "expm1", "reciprocal")),

@@ -6,4 +6,3 @@ $(PTX_TESTS): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/sim/ptx/*.c))
 $(PTX_TESTS): LDLIBS += -llz4 -lzstd
 $(BUILD)/obj/tests/unit/test_ptx_kernels.o: $(PTX_TEST_KERNELS).ptx.inc
 $(BUILD)/obj/tests/unit/test_ptx_images.o: $(PTX_TEST_KERNELS).cubin
-$(BUILD)/obj/tests/unit/test_ptx_images.o: COMPILE += -DCUBIN='"$(PTX_TEST_KERNELS).cubin"'

@@ -7,20 +7,24 @@
 enum { CAPACITY = 1 << 20, HEADER_BYTES = 16, ENTRY_BYTES = 64 };
 enum { PTX = 1, MACHINE_CODE = 2, PLAIN = 0, LZ4 = 0x2000, ZSTD = 0x8000 };
 
+extern const char compiled[], compiled_end[];
+__asm__(".pushsection .rodata\n"
+        "compiled: .incbin \"tests/unit/ptx_kernels.cubin\"\n"
+        "compiled_end: .popsection");
+
 static _Alignas(8) char cubin[CAPACITY], fatbin[CAPACITY];
 static size_t cubin_size;
 
 #define STORES(value) \
     "(.param .u64 to) { .reg .b64 %to; ld.param.u64 %to, [to]; st.u32 [%to], " #value "; }\n"
 
-static int read_cubin(void **state) {
+static int reset_images(void **state) {
     (void)state;
-    FILE *file = fopen(CUBIN, "rb");
-    assert_non_null(file);
-    cubin_size = fread(cubin, 1, sizeof cubin, file);
+    cubin_size = compiled_end - compiled;
+    memcpy(cubin, compiled, cubin_size);
     memset(fatbin, 0, sizeof fatbin);
     memcpy(fatbin, (uint32_t[]){0xba55ed50, 1 | HEADER_BYTES << 16}, 8);
-    return fclose(file);
+    return 0;
 }
 
 static void add_entry(uint32_t kind, uint32_t arch, uint32_t packing, const char *bytes,
@@ -127,9 +131,9 @@ static void a_stranger_is_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(a_cubin_runs_by_the_ptx_inside_it, read_cubin),
-        cmocka_unit_test_setup(machine_code_alone_has_signatures, read_cubin),
-        cmocka_unit_test_setup(the_nearest_ptx_is_chosen, read_cubin),
+        cmocka_unit_test_setup(a_cubin_runs_by_the_ptx_inside_it, reset_images),
+        cmocka_unit_test_setup(machine_code_alone_has_signatures, reset_images),
+        cmocka_unit_test_setup(the_nearest_ptx_is_chosen, reset_images),
         cmocka_unit_test(a_hollow_kernel_runs_its_sibling),
         cmocka_unit_test(a_stranger_is_refused),
     };
