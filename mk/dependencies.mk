@@ -34,7 +34,7 @@ DEPENDENCY_LDFLAGS = $(FETCHED_LIB:%=-L%) $(FETCHED_RPATH)
 FETCHED_RPATH = $(FETCHED_LIB:%=-Wl,-rpath,%)
 $(BUILD)/libtgshim.so $(BUILD)/tgshim $(BUILD)/tgshim-stats: private FETCHED_RPATH :=
 JANSSON_ARCHIVE = $(filter /%,$(shell $(CC) $(FETCHED_LIB:%=-B%) -print-file-name=libjansson.a))
-STATS_LIBS = $(or $(JANSSON_ARCHIVE),-ljansson) -liberty
+JANSSON_LIBS = $(or $(JANSSON_ARCHIVE),-ljansson)
 
 # `make wheel` builds against another glibc, and takes all other headers from the usual places.
 ifdef GLIBC_ROOT

@@ -99,7 +99,7 @@ class TestRunIsTransparent:
             assert p.wait(60) == 9
 
 
-@pytest.mark.parametrize("trace", [None, "[x]-%p.jsonl", "."])
+@pytest.mark.parametrize("trace", [None, "[x],%p.jsonl", "shared.jsonl", "shared", "."])
 def test_stats_merges_the_ranks_of_this_run_alone(trace, tmp_path):
     env = {"TGSHIM_TRACE": trace and tmp_path / trace, "XDG_STATE_HOME": tmp_path}
     two_ranks = shell(f"RANK=0 {HEAT} & RANK=1 {HEAT}; wait")

@@ -10,25 +10,24 @@
 #include "child.h"
 #include "commands.h"
 #include "preload.h"
+#include "report/paths.h"
 #include "terminal.h"
 
 /* Gives this run's records names of their own in the usual folder, so that they cannot be mixed up
  * with those of a job that runs beside it. */
 static void name_records(void) {
-    const char *state = getenv("XDG_STATE_HOME");
-    const char *home = getenv("HOME");
-    char *folder = state && *state == '/' ? text("%s/tgshim", state)
-                                          : text("%s/.local/state/tgshim", home ? home : "");
-    char *name = text("%s/run-%ld-%d-%%h-%%p.jsonl", folder, (long)time(NULL), getpid());
+    char folder[PATH_MAX];
+    if (!record_folder(folder))
+        die(STATUS_OWN_FAILURE, "--stats needs a place for the record: set HOME or TGSHIM_TRACE");
+    char *name = text("%s/run-%ld-%d-%%h-%%p" RECORD_SUFFIX, folder, (long)time(NULL), getpid());
     setenv("TGSHIM_TRACE", name, 1);
     free(name);
-    free(folder);
 }
 
 /* Turns a value of TGSHIM_TRACE into a glob pattern for the files that it can name. */
 static char *record_pattern(const char *setting) {
-    char *pattern = text("%*s", (int)(2 * strlen(setting) + sizeof "/*.jsonl"), "");
-    char *end = pattern;
+    char *escaped = text("%s%s", setting, setting); /* room for a backslash before each byte */
+    char *end = escaped;
     for (const char *next = setting; *next; next++) {
         if (next[0] == '%' && next[1] && strchr("phr", next[1])) {
             *end++ = '*';
@@ -36,19 +35,25 @@ static char *record_pattern(const char *setting) {
             continue;
         }
         next += next[0] == '%' && next[1] == '%';
-        if (strchr("*?[\\", *next))
+        if (strchr("*?[{},\\", *next))
             *end++ = '\\';
         *end++ = *next;
     }
-    struct stat status;
-    bool folder = end[-1] == '/' || (stat(setting, &status) == 0 && S_ISDIR(status.st_mode));
-    stpcpy(end, folder ? "/*.jsonl" : "");
+    *end = '\0';
+
+    /* It names a folder of records, or a file; ranks that share a name add their pid to it. */
+    size_t suffix = strlen(RECORD_SUFFIX);
+    bool has_suffix = (size_t)(end - escaped) > suffix && strcmp(end - suffix, RECORD_SUFFIX) == 0;
+    int stem = (int)(end - escaped) - (has_suffix ? (int)suffix : 0);
+    char *pattern = text("{%s/run-*" RECORD_SUFFIX ",%s,%.*s.[0-9]*%s}", escaped, escaped, stem,
+                         escaped, has_suffix ? RECORD_SUFFIX : "");
+    free(escaped);
     return pattern;
 }
 
 static bool written_since(const char *path, struct timespec began) {
     struct stat status;
-    if (stat(path, &status) != 0)
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return false;
     struct timespec written = status.st_mtim;
     return written.tv_sec != began.tv_sec ? written.tv_sec > began.tv_sec
@@ -59,7 +64,7 @@ static void print_stats(char *tool, const char *setting, struct timespec began) 
     char *pattern = record_pattern(setting);
     glob_t files = {.gl_offs = 2};
     size_t count = 0;
-    if (glob(pattern, GLOB_DOOFFS, NULL, &files) == 0) {
+    if (glob(pattern, GLOB_DOOFFS | GLOB_BRACE, NULL, &files) == 0) {
         char **paths = files.gl_pathv + files.gl_offs;
         for (size_t index = 0; index < files.gl_pathc; index++)
             if (written_since(paths[index], began))
