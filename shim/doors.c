@@ -6,6 +6,7 @@
 #include "life.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <string.h>
 
 _Static_assert(sizeof(Door) == DOOR_SIZE && offsetof(Door, route) == DOOR_ROUTE &&
@@ -231,6 +232,18 @@ static void *find_driver_symbol(void *library, const char *name, const void *cal
     return found || library != RTLD_DEFAULT ? found : find_from(caller, name);
 }
 
+static bool was_loaded_before_us(const void *caller) {
+    Dl_info info;
+    struct link_map *object = NULL;
+    struct link_map *ours = NULL;
+    if (!dladdr1(caller, &info, (void **)&object, RTLD_DL_LINKMAP) ||
+        !dladdr1(door_stubs, &info, (void **)&ours, RTLD_DL_LINKMAP))
+        return false;
+    while (ours && ours != object)
+        ours = ours->l_prev;
+    return ours != NULL;
+}
+
 static Lookup look_up(void *library, const char *name, const void *caller) {
     const EntryPoint *entry = find_entry(name, same_symbol);
     void *target = find_driver_symbol(library, name, caller);
@@ -242,7 +255,9 @@ static Lookup look_up(void *library, const char *name, const void *caller) {
         return (Lookup){.answer = stub};
     }
     /* Our own export must not make a driver appear where there is none. */
-    if (entry && library != RTLD_NEXT && is_stub(real_dlsym(library, name)))
+    bool sees_us = library != RTLD_NEXT || was_loaded_before_us(caller);
+    if (entry && sees_us &&
+        is_stub(real_dlsym(library == RTLD_NEXT ? RTLD_DEFAULT : library, name)))
         return (Lookup){.answer = real_dlsym(RTLD_NEXT, name)};
     return (Lookup){.forward_to = next_dlsym()};
 }

@@ -11,7 +11,7 @@ $(BUILD)/obj/shim/%.o: shim/%
 	$(COMPILE) $(SHIM_FLAGS) -c $< -o $@
 
 $(BUILD)/libtgshim.so: $(SHIM_OBJECTS)
-	$(LINK) -shared -Wl,-soname,libtgshim.so,-Bsymbolic,-z,now,-z,nodelete,--as-needed $^ -ldl -o $@
+	$(LINK) -shared -Wl,-soname,libtgshim.so,-z,now,-z,nodelete,--as-needed $^ -ldl -o $@
 
 # Unit tests link the modules without the doors, which would interpose on the test itself.
 $(BUILD)/libtgshim.a: $(filter-out %/intercept.c.o %/doors.c.o %/doors.S.o $(BUILD)/obj/shim/hooks/%,$(SHIM_OBJECTS))
