@@ -147,6 +147,24 @@ KernelRow *journal_kernel(const char *mangled) {
                ?: journal_spare_row(ROW_KERNEL, &(KernelRow){0});
 }
 
+uint64_t journal_now(void) {
+    return journal_time(now_ns());
+}
+
+TraceRow *journal_trace(uint32_t id) {
+    return ledger_find(&journal, ROW_TRACE, &(TraceRow){.id = id});
+}
+
+void journal_unsettle(TraceRow *trace) {
+    trace->settled_ns = journal_now();
+    trace->steady_passes = 0;
+}
+
+OpRow *journal_op(uint32_t trace, uint32_t position) {
+    OpRow probe = {.trace = journal_trace(trace), .position = position};
+    return probe.trace ? journal_row(ROW_OP, &probe) : NULL;
+}
+
 void journal_span(const Span *span) {
     size_t slot =
         span->kernel ? HOST_SPANS + state.gpu_spans++ % GPU_SPANS : state.host_spans++ % HOST_SPANS;

@@ -36,6 +36,7 @@ TotalsRow *journal_totals(void);
 
 /* A time from now_ns(), counted from the start of the run. */
 uint64_t journal_time(uint64_t nanoseconds);
+uint64_t journal_now(void);
 
 /* The ledger's copy of a string, cut to a sane length. NULL for NULL, or at the limit. */
 const char *journal_text(const char *text);
@@ -46,7 +47,13 @@ void *journal_row(RowKind kind, const void *probe);
 /* The same past the limit, for the few rows without details that keep the counts right. */
 void *journal_spare_row(RowKind kind, const void *probe);
 
+/* Rows that many events need. A trace is only looked up; the others are added. All may be NULL. */
 KernelRow *journal_kernel(const char *mangled);
+TraceRow *journal_trace(uint32_t id);
+OpRow *journal_op(uint32_t trace, uint32_t position);
+
+/* The way that the trace is submitted has just changed, so it is not steady. */
+void journal_unsettle(TraceRow *trace);
 
 /* The latest spans are kept for the timeline. The host's and the GPU's do not crowd each other. */
 typedef struct {
@@ -62,7 +69,7 @@ void journal_keep_spans(void);
 
 /* Starts a log entry, which the caller ends with a newline. NULL unless one of `channels` is on;
  * JOURNAL_ALWAYS always is. After journal_close_log() none is. */
-enum { JOURNAL_ALWAYS = 0 };
+enum { JOURNAL_ALWAYS = 0, DETAIL_INDENT = 10, MOST_LOGGED_CHANGES = 8 };
 Text *journal_log(unsigned channels);
 void journal_close_log(void);
 

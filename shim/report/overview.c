@@ -66,16 +66,24 @@ static int by_rank(const void *left_at, const void *right_at, void *kind) {
                ?: ASCENDING(left->index, right->index);
 }
 
+/* Rows are never removed, but a group may be dissolved and a cut may become part of a break. */
+static bool is_withdrawn(RowKind kind, const AnyRow *row) {
+    return (kind == ROW_GROUP && row->as_GroupRow.count == 0) ||
+           (kind == ROW_CUT && row->as_CutRow.count == 0);
+}
+
 static bool rank_rows(Overview *overview) {
     for (RowKind kind = 0; kind < ROW_KIND_COUNT; kind++) {
         const Table *table = &overview->ledger->tables[kind];
         const void **rows = calloc(table->count + 1, sizeof *rows);
         if (!rows)
             return false;
-        for (size_t index = 0; index < table->count; index++)
-            rows[index] = table->rows[index];
-        qsort_r(rows, table->count, sizeof *rows, by_rank, &kind);
-        overview->ranked[kind] = (Ranking){rows, table->count};
+        size_t count = 0;
+        FOR_ROWS(const AnyRow, row, overview->ledger, kind)
+            if (!is_withdrawn(kind, row))
+                rows[count++] = row;
+        qsort_r(rows, count, sizeof *rows, by_rank, &kind);
+        overview->ranked[kind] = (Ranking){rows, count};
     }
     return true;
 }
@@ -169,8 +177,7 @@ static void pair_ops_with_groups(Overview *overview) {
             if ((ASCENDING(trace_order(after->trace), trace_order(op->trace))
                      ?: ASCENDING(after->first, op->position)) > 0)
                 break;
-            if (after->count > 0)
-                group = after;
+            group = after;
         }
         if (group && (op->group || op->reason == group->state) && group->trace == op->trace &&
             op->position - group->first < group->count)
@@ -298,11 +305,10 @@ static bool list_fusions(Overview *overview) {
     if (!list)
         return false;
     size_t count = 0;
-    FOR_ROWS(const GroupRow, group, overview->ledger, ROW_GROUP) {
+    FOR_RANKED(GroupRow, group, &overview->ranked[ROW_GROUP]) {
         uint64_t runs = group->trace ? group->trace->passes : 0;
         double saved = (double)group->bytes_before - (double)group->bytes_after;
-        if (group->count > 0)
-            list[count++] = (Fusion){group, 1, runs, saved * (double)runs};
+        list[count++] = (Fusion){group, 1, runs, saved * (double)runs};
     }
     qsort(list, count, sizeof *list, by_id_then_saving);
     for (size_t index = 0; index < count; index++) {

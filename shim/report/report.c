@@ -47,9 +47,8 @@ static bool is_due(Rhythm *rhythm, uint64_t age_ns) {
 
 /* The stages count under the queue's lock, which a report must never wait for. Each word is read
  * whole, and one that is a moment old does no harm. */
-__attribute__((no_sanitize("thread"), noinline)) static uint64_t
-peek(const volatile uint64_t *count) {
-    return *count;
+static uint64_t peek(const uint64_t *count) {
+    return __atomic_load_n(count, __ATOMIC_RELAXED);
 }
 
 static uint64_t activity(void) {

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import stat
-import sys
 
 import pytest
 from report import document, run_script, stats
@@ -184,15 +183,14 @@ def test_a_record_can_go_to_a_stream():
     assert document("-", input=result.stderr)["totals"]["breaks"] == 7
 
 
-def test_every_line_is_json_whatever_the_names(tmp_path):
+def test_every_line_is_json_whatever_the_names():
     name = b'"<b>\\\x1b[2J\n\xff\xc2\x9b.py'
-    path = tmp_path / os.fsdecode(name)
-    path.write_text("import device\ndevice.synchronize()")
-    result = run_script(path, python=sys.executable, env={"TGSHIM_LOG": "breaks,summary"})
+    source = f"import device\nexec(compile('device.synchronize()', {name}, 'exec'))"
+    result = run_script(source, env={"TGSHIM_LOG": "breaks,summary"})
     rows = [json.loads(line) for line in result.record.read_text("utf-8").splitlines()]
-    (site,) = [row for row in rows if row.get("type") == "site" and row["line"] == 2]
+    (site,) = [row for row in rows if row.get("type") == "site" and row["file"].startswith('"')]
     assert site["file"].endswith(name.decode(errors="replace"))
-    assert '"<b>\\\\x1b[2J\\x0a\ufffd\\x9b.py:2' in result.stderr
+    assert '"<b>\\\\x1b[2J\\x0a\ufffd\\x9b.py:1' in result.stderr
     assert "\x1b" not in result.stderr
 
 

@@ -126,15 +126,15 @@ def test_code_that_reuses_an_address_is_not_mistaken(python):
 
 
 def test_a_program_that_is_all_installed_is_named_by_its_package():
-    program = script("import sys\nsys.path.insert(0, sys.argv[1])\nimport serve\n")
+    program = script("import sys\nsys.path[:0] = sys.argv[1:]\nimport serve\n")
     launcher = program.parent / "bin/serve"
     launcher.parent.mkdir()
     program.rename(launcher)
-    install(program, "torch/__init__.py", "import device\ndef item():\n    device.synchronize()\n")
-    package = install(program, "serve.py", "import torch\ntorch.item()\n")
-    (row,) = run_script(launcher, package.parent).stats["breaks"]
+    install(program, "torch/tensor.py", "import device\ndef item():\n    device.synchronize()\n")
+    package = install(program, "serve.py", "import tensor\ntensor.item()\n")
+    (row,) = run_script(launcher, package.parent, package.parent / "torch").stats["breaks"]
     assert (row["site"]["file"], row["site"]["line"]) == (str(package), 2)
-    assert row["site"]["via"] == "torch/__init__.py:3 in item"
+    assert row["site"]["via"] == "torch/tensor.py:3 in item"
 
 
 @pytest.mark.parametrize("versions", [("3.9", "3.8"), ("3.14t", "3.13t")])

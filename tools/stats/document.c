@@ -133,11 +133,8 @@ static json_t *row_object(const Overview *overview, RowKind kind, const AnyRow *
 
 static json_t *list_of(const Overview *overview, RowKind kind, Ranking ranking) {
     json_t *list = needed(json_array());
-    for (size_t index = 0; index < ranking.count; index++) {
-        const AnyRow *row = ranking.rows[index];
-        if (kind != ROW_GROUP || row->as_GroupRow.count > 0)
-            push(list, row_object(overview, kind, row));
-    }
+    for (size_t index = 0; index < ranking.count; index++)
+        push(list, row_object(overview, kind, ranking.rows[index]));
     return list;
 }
 

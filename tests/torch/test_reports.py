@@ -1,0 +1,134 @@
+"""The reports of real PyTorch programs."""
+
+import re
+
+import pytest
+from report import break_counts, line_of, script, stats
+from support import ROOT, run_python, run_workload
+
+WORKLOADS = ROOT / "tests/torch/workloads.py"
+NAMES = re.findall(r"\w+", WORKLOADS.read_text().partition("WORKLOADS = [")[2].partition("]")[0])
+
+
+def assert_log_agrees(result):
+    """The log's entries, its counts, its summary and tgshim-stats all say the same."""
+    recorded = {}
+    for row in result.stats["breaks"]:
+        key = row["site"]["where"], row["cause"]
+        recorded[key] = recorded.get(key, 0) + row["count"]
+    assert recorded
+    assert break_counts(result.stderr) == recorded
+    assert break_counts(stats("--all", result.record).stdout) == recorded
+    assert result.stderr.count("tgshim: break at ") == len(result.stats["breaks"])
+    assert "tgshim: " + stats(result.record).stdout in result.stderr
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_log_and_tgshim_stats_agree(name):
+    # Without fusion, which has no bearing on breaks and is most of the cost.
+    env = {"TGSHIM_LOG": "breaks,summary", "TGSHIM_MODE": "replay"}
+    assert_log_agrees(run_workload(name, warmup=3, steps=1, env=env))
+
+
+def test_the_if_of_branch_is_named():
+    result = run_workload("branch", warmup=10, steps=20, env={"TGSHIM_LOG": "breaks,summary"})
+    place = f"workloads.py:{line_of(WORKLOADS, 'if b.sum() < 0')}"
+    assert f"{place} in f: a scalar read back" in result.stderr
+    assert break_counts(stats(result.record).stdout)[f"{place} in f", "a scalar read back"] == 30
+    assert f"ends in a scalar read back at {place}" in stats("--graph", result.record).stdout
+    assert result.stats["cuts"] == [], "the copy of .item() belongs to its break"
+    assert result.stats["totals"]["fused_ops"] > 0
+    assert result.stats["steady_ns"] > 0
+    assert_log_agrees(result)
+
+
+def test_the_hidden_syncs_of_normal_are_found():
+    program = script(
+        """
+        import torch
+        mean, scale = torch.zeros(8, device="cuda"), torch.ones(8, device="cuda")
+        for step in range(5):
+            policy = torch.distributions.Normal(mean, scale)
+            action = policy.sample()
+        """
+    )
+    result = run_python(program, env={"TGSHIM_LOG": "breaks"})
+    found = {
+        (row["site"]["line"], row["site"]["via"].partition(":")[0]): row
+        for row in result.stats["breaks"]
+    }
+    checks = found[line_of(program, "Normal("), "torch/distributions/distribution.py"]
+    assert (checks["count"], checks["reason"]) == (10, "scalar_read")
+    assert "validate_args=False" in checks["fix"]
+    assert found[line_of(program, "sample()"), "torch/distributions/normal.py"]["count"] >= 5
+    assert f"break at {program}:4 in <module>: a scalar read back" in result.stderr
+    assert re.search(r"via torch/distributions/distribution\.py:\d+", result.stderr)
+
+
+def test_each_cause_and_the_autograd_thread():
+    program = script(
+        """
+        import torch
+        x, host = torch.ones(100, device="cuda", requires_grad=True), torch.ones(100)
+        for step in range(4):
+            host.to("cuda")  # upload
+            x.detach().cpu()  # download
+            torch.cuda.synchronize()  # wait
+            loss = (x * 2).prod().sin()
+            loss.backward()  # looks for zeros
+            last = x.prod()  # the op before
+            last.backward(loss.detach())
+        torch.empty(1 << 22, device="cuda")
+        torch.cuda.empty_cache()  # free
+        """
+    )
+    result = run_python(program)
+    found = {
+        (row["site"]["line"], row["site"]["thread"]): (row["reason"], row["count"])
+        for row in result.stats["breaks"]
+    }
+    backward = line_of(program, "# looks for zeros"), "autograd"
+    assert found == {
+        (line_of(program, "# upload"), None): ("pageable_copy", 4),
+        (line_of(program, "# download"), None): ("read_back", 4),
+        (line_of(program, "# wait"), None): ("synchronize", 4),
+        backward: ("scalar_read", 4),
+        (line_of(program, "# the op before"), "after"): ("scalar_read", 4),
+        (line_of(program, "# free"), None): ("free", 1),
+    }
+    ops = [op for trace in result.stats["traces"] for op in trace["ops"] if op["name"] == "cos"]
+    assert {(op["site"]["line"], op["site"]["thread"]) for op in ops} == {backward}
+
+
+def test_the_fusion_and_code_channels_and_the_profile():
+    env = {"TGSHIM_LOG": "fusion,code", "TGSHIM_PROFILE": 1}
+    result = run_workload("max_add", env=env)
+    assert "fused maximum, maximum, add -> 1 kernel, 360 kB -> 200 kB" in result.stderr
+    assert "__global__" in result.stderr
+    (compiled,) = result.stats["compiles"]
+    assert all(line in result.stderr for line in compiled["source"].splitlines())
+    profile = result.stats["profile"]
+    assert profile["kernels"] > result.stats["totals"]["kernels_after"], "certification ran too"
+    assert profile["unseen"] == 0
+
+
+def test_a_flat_graph_through_modules_and_why_a_neighbour_was_left_out():
+    program = script(
+        """
+        import torch
+        class Inner(torch.nn.Module):
+            def forward(self, x):
+                return 5 * x
+        inner, x = torch.nn.Sequential(Inner()), torch.ones(4, 8, device="cuda")
+        for step in range(6):
+            inner(x + 1).sum().item()
+        """
+    )
+    result = run_python(program, env={"TGSHIM_LOG": "fusion", "TGSHIM_MODE": "observe"})
+    assert "would fuse add, mul -> 1 kernel" in result.stderr
+    assert "the next op, sum, is left out: not a pointwise kernel" in result.stderr
+    table = stats("--graph", result.record).stdout
+    assert re.search(r"0 ┌ add +f32\[32\] +program.py:7 +\w+: 1 kernel", table)
+    assert re.search(r"1 └ mul +f32\[32\] +program.py:4\n +2   sum ", table)
+    top = result.stats["not_fused"][0]
+    assert (top["name"], top["launches"], top["reason"]) == ("sum", 6, "opaque")
