@@ -1,0 +1,64 @@
+"""The unit tests, the cases and the fuzzer's programs, with the shim built under sanitizers."""
+
+import functools
+import os
+import re
+import subprocess
+
+import pytest
+from driver.harness import cases_in, compare, run_preloaded
+from support import BUILD, ROOT
+from support.environment import new_folder, nvrtc_search_path
+
+pytestmark = [pytest.mark.sim_only, pytest.mark.parametrize("sanitizer", ["address", "thread"])]
+
+TOPICS = "replay ordering memory graphs lifetimes errors doors process fusion bounds"
+CASES = [*cases_in(*TOPICS.split()), "everything"]
+
+OPTIONS = {
+    "ASAN_OPTIONS": "verify_asan_link_order=0",
+    "LSAN_OPTIONS": f"suppressions={ROOT}/tests/driver/leaks.supp:print_suppressions=0",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:halt_on_error=1:atexit_sleep_ms=0",
+}
+
+
+@functools.cache
+def libraries(sanitizer):
+    """A sanitizer's runtime comes first, as the test programs are not built with it."""
+    shim = BUILD / sanitizer / "libtgshim.so"
+    needed = subprocess.check_output(["ldd", shim], text=True)
+    return [re.search(r"/\S+/lib[at]san\.so\S*", needed)[0], shim]
+
+
+def test_unit_tests(sanitizer):
+    programs = sorted((BUILD / sanitizer / "tests/unit").glob("test_*"))
+    assert programs
+    env = {**os.environ, **nvrtc_search_path(), **OPTIONS}
+    for program in programs:
+        result = subprocess.run(program, env=env, cwd=ROOT, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr[-6000:]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_case(sanitizer, case):
+    assert "Sanitizer" not in compare(case, preload=libraries(sanitizer), env=OPTIONS).stderr
+
+
+@pytest.mark.parametrize("policy", ["always", "measured"])
+def test_random_programs_with_every_thread_busy(sanitizer, policy):
+    env = {
+        **OPTIONS,
+        "TGSHIM_HOLD_US": 50,
+        "TGSHIM_COMPILE": "async",
+        "TGSHIM_POLICY": policy,
+        "TGSHIM_VERIFY": 3,
+        "TGSHIM_LOG": "all",
+        "TGSHIM_LOG_FILE": new_folder() / "log",
+    }
+    plain, checked = (
+        run_preloaded(preload, "programs", "run", 6, 0, 150, env=env, timeout=300)
+        for preload in ([], libraries(sanitizer))
+    )
+    assert checked.stdout == plain.stdout
+    assert checked.stats["totals"]["replayed_ops"] > 0

@@ -1,0 +1,93 @@
+/* A launch's arguments. The input picks a kernel and a grid, and then overwrites words of a
+ * launch that does one element. */
+#include "pointwise/pointwise.h"
+#include "target.h"
+#include "tests/unit/torch_names.h"
+
+typedef struct {
+    const char *name;
+    uint16_t threads;
+    Parameter parameters[8];
+    uint16_t ones[4]; /* the offsets of the words that are 1 in that launch; the rest are 0 */
+} Model;
+
+/* clang-format off */
+static const Model models[] = {
+    {VECTORISED(4, CLAMP_F32("1b123bf4"), 2), 128, {{0, 4}, {8, 24}, {32, 16}}, {0}},
+    {VECTORISED(8, SCALE_BF16, 2), 128, {{0, 4}, {4, 8}, {16, 16}}, {0}},
+    {CASTING_ADD, 128, {{0, 4}, {4, 4}, {8, 24}, {32, 1}, {33, 1}, {36, 12}, {48, 8}}, {0, 40, 44, 52}},
+    {STRIDED_ADD, 128, {{0, 4}, {8, 648}}, {0, 8, 12, 16}},
+    {STRIDED_CASTING_ADD, 128, {{0, 4}, {8, 648}}, {0, 8, 12, 16}},
+    {FOREACH("0a1b2c3d", DIVIDE_BY_LIST), 512, {{0, 3520}, {3520, 1}, {3521, 1}}, {768, 768, 768, 768}},
+    {FOREACH("0a1b2c3d", MULTIPLY_BY_TENSOR), 512,
+     {{0, 3368}, {3368, 1}, {3369, 1}, {3376, 8}, {3384, 4}}, {880, 880, 880, 880}},
+    {FOREACH("0a1b2c3d", ADDCMUL_F16), 512,
+     {{0, 3048}, {3048, 1}, {3049, 1}, {3052, 4}}, {1152, 1152, 1152, 1152}},
+};
+/* clang-format on */
+
+typedef struct __attribute__((packed)) {
+    uint16_t word;
+    uint32_t value;
+} Edit;
+
+static Op smallest_launch(size_t index) {
+    static Kernel kernels[COUNT_OF(models)];
+    const Model *model = &models[index];
+    Kernel *kernel = &kernels[index];
+    kernel->name = model->name;
+    kernel->parameters = model->parameters;
+    for (const Parameter *next; (next = &model->parameters[kernel->parameter_count])->size;) {
+        kernel->arguments_size = next->offset + next->size;
+        kernel->parameter_count++;
+    }
+    Op op = {.token = {.kernel = kernel, .block = {model->threads, 1, 1}},
+             .grid = {1, 1, 1},
+             .size = kernel->arguments_size,
+             .arguments = calloc(1, kernel->arguments_size)};
+    for (size_t at = 0; at < COUNT_OF(model->ones); at++)
+        op.arguments[model->ones[at]] = 1;
+    return op;
+}
+
+static Item items[MAX_ITEMS], again[MAX_ITEMS];
+
+static void expect_decoded(const Op *op, uint32_t expected) {
+    uint32_t count = 0;
+    assert(pointwise_decode(op, again, &count) == REASON_NONE && count == expected);
+    assert(memcmp(items, again, count * sizeof *items) == 0);
+}
+
+static void check_properties(Op *op, uint32_t count) {
+    assert(count > 0 && count <= MAX_ITEMS);
+    uint8_t *mask = malloc(op->size);
+    pointwise_mask(op, mask);
+    for (uint32_t at = 0; at < op->size; at++)
+        op->arguments[at] ^= (uint8_t)~mask[at];
+    expect_decoded(op, count);
+    free(mask);
+
+    items[0].resumed = false;
+    if (pointwise_encode(op, &items[0]))
+        expect_decoded(op, 1);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    Edit edit;
+    if (size < sizeof edit)
+        return 0;
+    memcpy(&edit, data, sizeof edit);
+    Op op = smallest_launch(edit.word % COUNT_OF(models));
+    uint32_t count = 0;
+    assert(pointwise_decode(&op, items, &count) == REASON_NONE);
+
+    op.grid[0] = edit.value + 1;
+    for (size_t at = sizeof edit; at + sizeof edit <= size; at += sizeof edit) {
+        memcpy(&edit, data + at, sizeof edit);
+        ((uint32_t *)op.arguments)[edit.word % (op.size / 4)] = edit.value;
+    }
+    if (op.grid[0] && pointwise_decode(&op, items, &count) == REASON_NONE)
+        check_properties(&op, count);
+    free(op.arguments);
+    return 0;
+}
