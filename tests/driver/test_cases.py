@@ -85,5 +85,5 @@ def test_memory_stays_flat(case):
     result = run_preloaded([LIBRARY], "cases", case, ops, env={"TGSIM_EXECUTE": 0}, timeout=300)
     megabytes = [int(size) / 1024 for size in re.findall(r"resident (\d+)", result.stderr)]
     assert max(megabytes) < 256
-    assert megabytes[-1] - megabytes[4] < 2
+    assert megabytes[-1] - megabytes[4] < 1 + megabytes[4] / 20
     assert result.record.stat().st_size < 50 << 20

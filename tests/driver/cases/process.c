@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -108,6 +109,7 @@ CASE(thread_ends_with_ops_held) {
 /* Many different chains keep the compiler's thread busy long after this returns. */
 static void start_compiling(void) {
     setenv("TGSHIM_COMPILE", "async", 1);
+    setenv("TGSHIM_CACHE_DIR", "/dev/null/no-cache", 1);
     start();
     load_tensor_kernels();
     for (unsigned pass = 0; pass < WARM_PASSES; pass++) {
@@ -206,6 +208,55 @@ CASE(signals_stay_with_the_program) {
     print_device(data);
 }
 
+static void handler_with_details(int number, siginfo_t *details, void *context) {
+    (void)number, (void)details, (void)context;
+}
+
+static struct rlimit stack_limit;
+
+static void expect_own_handlers_and_limit(void) {
+    const int numbers[] = {SIGINT, SIGTERM, SIGXFSZ};
+    struct sigaction action;
+    struct rlimit limit;
+    for (size_t at = 0; at < COUNT_OF(numbers); at++) {
+        EXPECT(sigaction(numbers[at], NULL, &action) == 0);
+        EXPECT(action.sa_sigaction == handler_with_details);
+        EXPECT((action.sa_flags & (SA_SIGINFO | SA_RESTART)) == SA_SIGINFO);
+    }
+    EXPECT(getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur == stack_limit.rlim_cur);
+}
+
+static void *watch_handlers_and_limit(void *unused) {
+    for (; !finished; usleep(500))
+        expect_own_handlers_and_limit();
+    return unused;
+}
+
+/* Left to itself, NVRTC replaces these handlers and lifts that limit for as long as it compiles. */
+CASE(compiles_leave_the_process_alone) {
+    struct sigaction action = {.sa_sigaction = handler_with_details, .sa_flags = SA_SIGINFO};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGXFSZ, &action, NULL);
+    getrlimit(RLIMIT_STACK, &stack_limit);
+    setenv("TGSHIM_CACHE_DIR", "/dev/null/no-cache", 1);
+    start();
+    load_tensor_kernels();
+    srand(1);
+
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, watch_handlers_and_limit, NULL) == 0);
+    for (unsigned pass = 0; pass < WARM_PASSES + 2; pass++) {
+        advance(2);
+        launch_flat(stream, MUL_SCALAR, COUNT, spare, data, 0, (float)(rand() % 9));
+        launch_flat(stream, ADD, COUNT, data, data, spare, 1);
+        print_device(data);
+    }
+    finished = true;
+    EXPECT(pthread_join(thread, NULL) == 0);
+    expect_own_handlers_and_limit();
+}
+
 typedef struct {
     unsigned index;
     uint64_t hash;
@@ -268,5 +319,26 @@ CASE(launches_while_another_thread_waits) {
     steps(WARM_PASSES);
     CHECK(cuStreamWriteValue32(stream, (CUdeviceptr)gate, 1, 0));
     EXPECT(pthread_join(thread, NULL) == 0);
+    print_device(data);
+}
+
+/* A real driver may not load code while a stream waits, and only this thread can end the wait. */
+CASE(compile_while_a_stream_waits_for_the_host) {
+    setenv("TGSHIM_COMPILE", "async", 1);
+    start();
+    load_tensor_kernels();
+    stream = new_stream(CU_STREAM_NON_BLOCKING);
+    gate = new_pinned(sizeof *gate);
+    for (unsigned pass = 1; pass <= 12; pass++) {
+        /* The first pass loads the program's own kernels. */
+        CHECK(cuStreamWaitValue32(stream, (CUdeviceptr)gate, pass - (pass == 1),
+                                  CU_STREAM_WAIT_VALUE_GEQ));
+        advance(2);
+        launch_flat(stream, MUL_SCALAR, COUNT, spare, data, 0, 3);
+        launch_flat(stream, ADD, COUNT, data, data, spare, 1);
+        usleep(10000);
+        advance(1);
+        *gate = pass;
+    }
     print_device(data);
 }
