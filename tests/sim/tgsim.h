@@ -30,14 +30,14 @@ struct tgsim_activity {
 struct tgsim_call {
     const char *name;
     uint32_t correlation;
-    bool submitted;     /* it queued kernels, copies or memsets */
     const char *kernel; /* the name of the one that it launched, if any */
     const void *params; /* for cuLaunchKernel and cuLaunchKernelEx, as CUPTI lays them out */
 };
 
 struct tgsim_observer {
-    void (*on_activity)(const struct tgsim_activity *); /* under the driver's lock */
-    void (*on_call)(const struct tgsim_call *);         /* outside it */
+    void (*on_submission)(uint32_t correlation);        /* in the call, under the driver's lock */
+    void (*on_activity)(const struct tgsim_activity *); /* on a stream's thread, under the lock */
+    void (*on_call)(const struct tgsim_call *);         /* outside the lock */
 };
 
 /* Attaches or detaches an observer. Fails if another is attached. */

@@ -18,8 +18,6 @@ static void *find_in_driver(const char *name) {
 }
 
 static void on_call(const struct tgsim_call *call) {
-    if (call->submitted)
-        record_correlation(call->correlation);
     if (!subscriber.wants_driver_calls)
         return;
     /* Only accepted launches come with an id, their parameters and a result. */
@@ -39,7 +37,7 @@ static void on_call(const struct tgsim_call *call) {
 }
 
 CUptiResult set_attached(enum client client, bool attached) {
-    static const struct tgsim_observer observer = {record_activity, on_call};
+    static const struct tgsim_observer observer = {record_correlation, record_activity, on_call};
     static atomic_uint clients;
     __typeof__(&tgsim_observe) observe = find_in_driver("tgsim_observe");
     if (!observe)

@@ -4,8 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* All ones is a NaN in every float type. Huge allocations are poisoned only at their start. */
-enum { POISON = 0xff, MOST_POISONED = 32 << 20 };
+/* All ones is a NaN in every float type. Poison takes real memory, which a program that fills the
+ * device would exhaust, so it goes only on the start of an allocation, and only up to a budget. */
+enum { POISON = 0xff, MOST_POISONED = 32 << 20, POISON_BUDGET = 512 << 20 };
 
 static struct {
     struct region **sorted;
@@ -194,6 +195,9 @@ size_t memory_available(CUdevice device) {
 }
 
 void memory_poison(void *start, size_t size) {
-    if (settings.execute)
+    size_t used = 0;
+    for (int device = 0; device < settings.devices; device++)
+        used += space.used[device];
+    if (settings.execute && (size <= PAGE_BYTES || used <= size + POISON_BUDGET))
         memset(start, POISON, size < MOST_POISONED ? size : MOST_POISONED);
 }

@@ -93,7 +93,8 @@ void call_leave(const struct call *call) {
 }
 
 uint32_t note_submission(void) {
-    this_thread.call.submitted = true;
+    if (observer)
+        observer->on_submission(this_thread.call.correlation);
     return this_thread.call.correlation;
 }
 
