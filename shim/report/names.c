@@ -39,6 +39,12 @@ static const char *const suffixes[] = {
     "_cuda", "_impl", "_kernel", "_functor", "_out", "_and_transform", "_helper",
     "Impl", "Internal", "Kernel", "CUDA", "Functor", "Ops", "_",
 };
+
+/* Functors that are called otherwise than their operators. */
+static const struct { const char *functor, *name; } aliases[] = {
+    {"plus", "add"}, {"minus", "sub"}, {"multiplies", "mul"}, {"divides", "div"}, {"and", "all"},
+    {"or", "any"}, {"direct_copy", "copy"}, {"Welford", "var"}, {"pow_tensor_scalar", "pow"},
+};
 /* clang-format on */
 
 static bool is_digit(char letter) {
@@ -127,9 +133,15 @@ static ShortName operator_name(const char *prefix, Word word) {
     ShortName name = {""};
     size_t used = (size_t)snprintf(name.text, sizeof name.text, "%s", prefix);
     word = trimmed(word);
+    for (size_t index = 0; index < COUNT_OF(aliases); index++)
+        if (matches(word, aliases[index].functor))
+            word = (Word){aliases[index].name, strlen(aliases[index].name)};
     for (size_t at = 0; at < word.length && used + 2 < sizeof name.text; at++) {
         char letter = word.start[at];
-        if (is_upper(letter) && at > 0 && is_lower(word.start[at - 1]))
+        bool follows_capitals =
+            at > 1 && is_upper(word.start[at - 1]) && is_upper(word.start[at - 2]);
+        if (is_upper(letter) && at > 0 &&
+            (is_lower(word.start[at - 1]) || (follows_capitals && is_lower(word.start[at + 1]))))
             name.text[used++] = '_';
         name.text[used++] = (char)(is_upper(letter) ? letter - 'A' + 'a' : letter);
     }

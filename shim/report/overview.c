@@ -256,7 +256,8 @@ static bool list_unfused(Overview *overview) {
         uint64_t launches = kernel->launches;
         if (overview->observing) /* where what would be fused runs all the same */
             launches -= MIN(launches, use->fused_passes);
-        if (launches == 0 || name_is_fused(kernel->mangled) || (use->fused && !op))
+        bool only_warming_up = use->fused && (!op || op->trace->passes == 0);
+        if (launches == 0 || name_is_fused(kernel->mangled) || only_warming_up)
             continue;
         list[count++] = (Unfused){op ? op_short_name(op) : short_name(kernel->mangled),
                                   op ? overview_op_reason(overview, op) : WORDS_OF(COLD), launches,

@@ -27,14 +27,14 @@ typedef CUpti_ActivityMemset4 MemsetRecord;
 static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                            CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET};
 
-#define CUPTI_FUNCTIONS(X)                                                        \
-    X(cuptiActivityDisable)                                                       \
-    X(cuptiActivityEnable)                                                        \
-    X(cuptiActivityFlushAll)                                                      \
-    X(cuptiActivityGetNextRecord)                                                 \
-    X(cuptiActivityGetNumDroppedRecords)                                          \
-    X(cuptiActivityRegisterCallbacks) X(cuptiGetGraphExecId) X(cuptiGetTimestamp) \
-        X(cuptiSubscribe) X(cuptiUnsubscribe)
+#define CUPTI_FUNCTIONS(X)               \
+    X(cuptiActivityDisable)              \
+    X(cuptiActivityEnable)               \
+    X(cuptiActivityFlushAll)             \
+    X(cuptiActivityGetNextRecord)        \
+    X(cuptiActivityGetNumDroppedRecords) \
+    X(cuptiActivityRegisterCallbacks)    \
+    X(cuptiGetGraphExecId) X(cuptiGetTimestamp) X(cuptiSubscribe) X(cuptiUnsubscribe)
 
 static struct {
 #define X(name) __typeof__(name) *name;

@@ -229,8 +229,11 @@ static void write_fusions(Text *text, const Overview *overview, size_t room) {
         const Fusion *fusion = &overview->fusions[index];
         begin_row(text, fusion->runs);
         say_group(text, fusion->group, LABEL_ROOM);
-        if (!reason_is_none(fusion->group->state))
-            text_styled(text, STYLE_BAD, "; not in use: %s", fusion->group->state->cause);
+        if (!reason_is_none(fusion->group->state)) {
+            text_newline(text);
+            text_column(text, BODY);
+            text_styled(text, STYLE_BAD, "not in use: %s", fusion->group->state->cause);
+        }
         text_newline(text);
     }
     end_list(text, overview->fusion_count, room);
@@ -246,9 +249,9 @@ static void write_unfused(Text *text, const Overview *overview, size_t room) {
         const Unfused *unfused = &overview->unfused[index];
         begin_row(text, unfused->launches);
         text_add(text, "%s", unfused->name.text);
-        if (overview->profiled)
-            text_add(text, " (%s)", figure_time(unfused->gpu_ns).text);
         text_column(text, 46);
+        if (overview->profiled)
+            text_add(text, "%s, ", figure_time(unfused->gpu_ns).text);
         text_styled(text, STYLE_DIM, "%s", unfused->reason->cause);
         text_newline(text);
     }
