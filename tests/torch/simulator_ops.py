@@ -89,7 +89,7 @@ CASES = {
     "efficient_attention": (FLOAT, (3, 1, 2, 40, 32), attention(SDPBackend.EFFICIENT_ATTENTION)),
 }
 
-# name : (a sample on the device, its mean, its standard deviation)
+# name: (a sample on the device, its mean, its standard deviation)
 DISTRIBUTIONS = {
     "uniform": (torch.rand_like, 0.5, 12**-0.5),
     "normal": (torch.randn_like, 0, 1),

@@ -7,7 +7,6 @@
 #include <lz4.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <zstd.h>
 
 #define WRAPPER_MAGIC 0x466243b1U
@@ -15,7 +14,7 @@
 
 enum { ENTRY_PTX = 1, ENTRY_CUBIN = 2 };
 enum { PACKED_LZ4 = 0x2000, PACKED_ZSTD = 0x8000 };
-enum { DEVICE_ARCH = 90, HUGE_PAGE = 2 << 20 };
+enum { DEVICE_ARCH = 90 };
 
 struct wrapper {
     uint32_t magic, version;
@@ -61,11 +60,9 @@ const void *ptx_image_identify(const void *image, size_t *size) {
     return *size ? image : NULL;
 }
 
-/* Room for `size` bytes and a terminator. Faulting in small pages takes longer than unpacking. */
+/* Room for `size` bytes and a terminator. */
 static char *text_buffer(size_t size) {
-    char *buffer = aligned(size < HUGE_PAGE ? sizeof(uint64_t) : HUGE_PAGE, size + 1);
-    if (size >= HUGE_PAGE)
-        madvise(buffer, round_up(size, HUGE_PAGE), MADV_HUGEPAGE);
+    char *buffer = must_have(malloc(size + 1));
     buffer[size] = '\0';
     return buffer;
 }

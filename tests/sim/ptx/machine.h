@@ -32,8 +32,7 @@ struct path {
 };
 
 struct warp {
-    uintptr_t
-        bases[OPERAND_TAGS + 1]; /* by an operand's tags; adding the operand gives its lanes */
+    char *bases[2]; /* the frame's registers, and its function's pool */
     struct frame *frame;
     struct run *run;
     struct block *block;
@@ -103,13 +102,12 @@ static inline void lose_patience(struct warp *warp, uint32_t amount) {
 
 static inline void enter_frame(struct warp *warp, struct frame *frame) {
     warp->frame = frame;
-    for (unsigned tags = 0; tags <= OPERAND_TAGS; tags++)
-        warp->bases[tags] =
-            (uintptr_t)(tags & IN_POOL ? frame->function->pool : frame->registers) - tags;
+    warp->bases[0] = frame->registers;
+    warp->bases[IN_POOL] = frame->function->pool;
 }
 
 static inline void *lanes_of(const struct warp *warp, operand place) {
-    return (void *)(warp->bases[place & OPERAND_TAGS] + place);
+    return warp->bases[place & IN_POOL] + (place & ~(operand)OPERAND_TAGS);
 }
 
 static inline uint64_t read_lane(const struct warp *warp, operand place, unsigned lane) {

@@ -191,20 +191,24 @@ AVX2_INLINE u32 fused_down(f64 product, f64 addend) {
     X(neg_f64, "neg.f64", u64, u64, u32, u32, a ^ 1ULL << 63)
 /* clang-format on */
 
+/* These touch only registers, and sanitizers would make them five times as slow to compile. */
+#define UNCHECKED __attribute__((no_sanitize("address", "undefined", "thread")))
+
 /* An operand that the instruction lacks is NO_OPERAND, which is a register that may be read. */
-#define DEFINE_HANDLER(name, spellings, result_type, a_type, b_type, c_type, expression)         \
-    static AVX2 void name(struct warp *warp, const struct instruction *instruction, u32 lanes) { \
-        const a_type *first = lanes_of(warp, instruction->operands[1]);                          \
-        const b_type *second = lanes_of(warp, instruction->operands[2]);                         \
-        const c_type *third = lanes_of(warp, instruction->operands[3]);                          \
-        result_type results[LANES];                                                              \
-        _Pragma("GCC unroll 8") for (int lane = 0; lane < LANES; lane++) {                       \
-            __attribute__((unused)) const a_type a = first[lane];                                \
-            __attribute__((unused)) const b_type b = second[lane];                               \
-            __attribute__((unused)) const c_type c = third[lane];                                \
-            results[lane] = expression;                                                          \
-        }                                                                                        \
-        commit(lanes_of(warp, instruction->operands[0]), results, sizeof *results, lanes);       \
+#define DEFINE_HANDLER(name, spellings, result_type, a_type, b_type, c_type, expression)      \
+    static AVX2 UNCHECKED void name(struct warp *warp, const struct instruction *instruction, \
+                                    u32 lanes) {                                              \
+        const a_type *first = lanes_of(warp, instruction->operands[1]);                       \
+        const b_type *second = lanes_of(warp, instruction->operands[2]);                      \
+        const c_type *third = lanes_of(warp, instruction->operands[3]);                       \
+        result_type results[LANES];                                                           \
+        for (int lane = 0; lane < LANES; lane++) {                                            \
+            __attribute__((unused)) const a_type a = first[lane];                             \
+            __attribute__((unused)) const b_type b = second[lane];                            \
+            __attribute__((unused)) const c_type c = third[lane];                             \
+            results[lane] = expression;                                                       \
+        }                                                                                     \
+        commit(lanes_of(warp, instruction->operands[0]), results, sizeof *results, lanes);    \
     }
 SHORTCUTS(DEFINE_HANDLER)
 
