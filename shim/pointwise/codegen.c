@@ -306,6 +306,7 @@ static void write_tile(Writer *writer, uint32_t table) {
     WRITE(writer, "    }\n}\n");
 }
 
+/* No launch bounds: given any, ptxas spills a few registers for the sake of occupancy. */
 static void write_entry(Writer *writer, const Wiring *wiring) {
     WRITE(writer, "\nstruct Tables {\n");
     for (uint32_t table = 0; table < wiring->table_count; table++)
@@ -313,7 +314,7 @@ static void write_entry(Writer *writer, const Wiring *wiring) {
               (unsigned)wiring->tables[table].capacity, table);
     WRITE(writer,
           "};\n\n} // namespace tgshim\n\n"
-          "extern \"C\" __global__ void __launch_bounds__(tgshim::THREADS)\n"
+          "extern \"C\" __global__ void\n"
           "%s(const __grid_constant__ tgshim::Tables tables) {\n    ",
           writer->program->entry);
     for (uint32_t table = wiring->table_count; table--;) {

@@ -113,9 +113,8 @@ static void add_load(Grouper *grouper, uint32_t index, uint32_t operand) {
         place->reader = index;
     } else {
         uint32_t readers = ir_root(nodes, place->reader);
-        bool scalar = place->view.rank == 1 && !place->view.dimensions[0].stride;
         if (readers == ir_root(nodes, index) ||
-            (!scalar && nodes[readers].latest_step != node->step &&
+            (!view_is_scalar(&place->view) && nodes[readers].latest_step != node->step &&
              !join(grouper, index, place->reader))) {
             node->partners[operand] = place->reader;
             return;

@@ -155,6 +155,8 @@ void view_of(View *view, const Item *item, uint32_t operand) {
         }
     }
     view->rank = rank;
+    if (view_is_scalar(view)) /* so that a list's tensors all read the same view of it */
+        view->dimensions[0].size = 2;
 }
 
 bool views_equal(const View *left, const View *right) {

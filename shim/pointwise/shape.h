@@ -64,6 +64,11 @@ bool views_overlap(const View *left, const View *right);
 /* True only if no two indices share a byte. */
 bool view_is_injective(const View *view);
 
+/* Whether it is one element, broadcast to many indices. How many does not tell views apart. */
+static inline bool view_is_scalar(const View *view) {
+    return view->rank == 1 && view->dimensions[0].stride == 0;
+}
+
 /* Whether it is one unbroken range, in ascending order. */
 static inline bool view_is_dense(const View *view) {
     return view->rank == 0 || (view->rank == 1 && view->dimensions[0].stride == view->width);

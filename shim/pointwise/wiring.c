@@ -8,8 +8,9 @@
 
 enum {
     MAX_UNORDERED = 2048,
-    LOADS_IN_FLIGHT = 4,
-    MAX_UNROLLED_INSTRUCTIONS = 128, /* beyond this, arithmetic hides the loads' latency anyway */
+    LOADS_IN_FLIGHT = 3,
+    LIGHT_WEIGHT = 8, /* of a pack */
+    MAX_WEIGHT = 192, /* of all packs */
 };
 
 _Static_assert(sizeof(Instruction) == 40 && offsetof(Code, instructions) == 8,
@@ -80,23 +81,38 @@ static void lay_out_fields(Body *body, const Code *code) {
     body->size = (uint32_t)align_up(body->size, 8);
 }
 
-/* Enough packs to keep the memory system busy, if that does not make the code long. */
+/* A rough length of a formula's machine code, with an addition as 1. */
+static uint32_t formula_weight(const Formula *formula) {
+    static const struct {
+        const char *call;
+        uint32_t weight;
+    } long_calls[] = {{"sin(", 32},     {"cos(", 32},     {"tan(", 32}, {"pow", 32},
+                      {"residue(", 32}, {"quotient(", 8}, {"erf", 8},   {"log", 8},
+                      {"tanh(", 4},     {"exp", 4},       {"sqrt(", 4}, {" / ", 4}};
+    for (size_t index = 0; index < COUNT_OF(long_calls); index++)
+        if (strstr(formula->candidates[0], long_calls[index].call))
+            return long_calls[index].weight;
+    return 1;
+}
+
+/* Enough packs to keep the memory system busy, unless that makes the code long: then compiling is
+ * slow, and arithmetic hides the loads' latency anyway. */
 static uint32_t choose_packs(const Code *code) {
-    uint32_t loads = 0;
+    uint32_t loads = 0, weight = 0;
     for (uint32_t instruction = 0; instruction < code->count; instruction++) {
         const Instruction *current = &code->instructions[instruction];
         if (current->accesses[0].pattern == PATTERN_UNIFORM)
             return 1;
+        weight += code->lanes * formula_weight(current->formula);
         for (uint32_t operand = 1; operand <= current->formula->input_count; operand++)
             loads += current->accesses[operand].pattern > PATTERN_UNIFORM &&
                      current->accesses[operand].pattern != PATTERN_COLUMN;
     }
-    uint32_t wanted = code->lanes == 1 ? 4 * LOADS_IN_FLIGHT : LOADS_IN_FLIGHT;
-    uint32_t packs = 1;
-    while (packs * MAX(loads, 1) < wanted && packs < (code->lanes == 1 ? 8 : 4) &&
-           2 * packs * code->lanes * code->count <= MAX_UNROLLED_INSTRUCTIONS)
-        packs *= 2;
-    return packs;
+    if (code->lanes == 1 && weight <= MAX_WEIGHT / 4)
+        return 4;
+    if (loads == 1 && weight <= LIGHT_WEIGHT)
+        return 4;
+    return (code->lanes == 1 || loads < LOADS_IN_FLIGHT) && weight <= MAX_WEIGHT / 2 ? 2 : 1;
 }
 
 static SLOW_PATH Body *new_body(const Code *code, size_t code_size, unsigned hash) {

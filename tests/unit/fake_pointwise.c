@@ -14,6 +14,7 @@
 #define FORMULA(name, inputs, scalars, output)             \
     Formula name = {.label = #name,                        \
                     .key = #name,                          \
+                    .candidates = {""},                    \
                     .input_count = inputs,                 \
                     .scalar_count = scalars,               \
                     .types = {output, TYPE_F32, TYPE_F32}, \

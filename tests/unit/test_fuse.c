@@ -139,6 +139,18 @@ TEST(a_list_of_any_length_needs_one_kernel) {
     assert_int_equal(fake.orders, 1);
 }
 
+TEST(a_list_may_share_a_scalar_tensor) {
+    for (uint32_t launch = 0; launch < 2; launch++) {
+        Item items[100];
+        for (uint32_t index = 0; index < COUNT_OF(items); index++) {
+            Tensor tensor = flat(block(1 + index), 8 + index);
+            items[index] = ITEM(add, tensor, tensor, (Tensor){1, {8 + index}, {block(0), {0}}});
+        }
+        issue_items(items, COUNT_OF(items));
+    }
+    assert_int_equal(fuse().count, 1);
+}
+
 TEST(a_refused_formula_parts_its_neighbours) {
     fake.refused = &scale;
     for (int op = 0; op < 5; op++)
@@ -485,6 +497,7 @@ int main(void) {
         CASE(a_long_chain_takes_several_launches_of_few_kernels),
         CASE(lists_split_differently_become_one_pass),
         CASE(a_list_of_any_length_needs_one_kernel),
+        CASE(a_list_may_share_a_scalar_tensor),
         CASE(a_refused_formula_parts_its_neighbours),
         CASE(a_kernel_that_spills_is_split),
         CASE(a_shifted_read_of_a_result_is_a_hazard),
