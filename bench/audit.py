@@ -37,6 +37,8 @@ def audit(name: str, args: argparse.Namespace) -> str:
     cuts = ", ".join(f"{cut['call']} {cut['count']}" for cut in stats["cuts"])
     if not stats["profile"]:
         raise WorkerFailed(f"no profile: {stats['asides']}")
+    if stats["profile"]["unseen"]:
+        raise WorkerFailed(f"kernels went around the shim: {stats['profile']}")
     return f"audit: {json.dumps(stats['profile'])}\n  cuts: {cuts or 'none'}"
 
 

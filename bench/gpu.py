@@ -25,6 +25,7 @@ TARGETS = {
     "mlp_pinned": 1.08, "arma_gnn": 1.08, "finetune_fused_adamw": 1.08, "branch": 0.98,
     "nested_modules": 0.98,
 }  # fmt: skip
+EXTRAS = ["c_loop", "device_copy"]
 LARGE = {"gpt2_amp", "optimizer_step", "finetune", "finetune_fused_adamw"}  # over 20 GB each
 SHIM_MODES = {"shim": "on", "warm-cache": "on", "replay": "replay"}
 COMPILE_MODES = {"compile": "default", "reduce-overhead": "reduce-overhead"}
@@ -163,13 +164,18 @@ def c_loop(rehearse: bool, cache: str) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["c_loop", "device_copy", *TARGETS])
+    parser.add_argument("names", nargs="*", default=[*EXTRAS, *TARGETS])
     parser.add_argument("--variants", default=",".join([*SHIM_MODES, *COMPILE_MODES]))
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--warm-up", type=float, default=5, metavar="SECONDS")
     parser.add_argument("--json", type=Path, help="append each workload's samples to this file")
     parser.add_argument("--rehearse", action="store_true", help="small sizes, on the simulator")
-    return parser.parse_args()
+    parser.add_argument("--limit", type=int, metavar="N", help="run only the first N names")
+    args = parser.parse_args()
+    known = {*EXTRAS, *TARGETS, *SHIM_MODES, *COMPILE_MODES}
+    if unknown := {*args.names, *args.variants.split(",")} - known:
+        parser.error(f"no workload or variant named {unknown.pop()}")
+    return args
 
 
 def main() -> int:
@@ -186,7 +192,7 @@ def main() -> int:
     )
     medians: dict[tuple[str, str], float] = {}
     failed = False
-    for name in args.names:
+    for name in args.names[: args.limit]:
         with tempfile.TemporaryDirectory() as cache:
             if name == "c_loop":
                 c_loop(args.rehearse, cache)

@@ -53,7 +53,7 @@ def choose_program(gpu: bool) -> list[str | Path]:
         return [sys.executable, *train]
     make("torch" if gpu else "sim")
     python = TORCH_ENV / "bin/python" if gpu else BUILD / "simpython"
-    if has_torch(python):
+    if os.environ.get("TORCH") != "no" and has_torch(python):
         return [python, *train]
     print("No PyTorch to be had, so this shows replay on a CUDA C program. Fusion needs PyTorch.")
     make("examples")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib.util
+import json
 import os
 import signal
 import subprocess
@@ -24,11 +25,11 @@ ROOT = Path(__file__).resolve().parents[1]
 PART_SECONDS = 450
 EXCERPT_LINES = 45
 LARGEST_KEPT_FILE = 4 << 20
+PEERS = "shim,compile,reduce-overhead"
 PROBES = [
     "costs", "node_memory", "running_graph", "cluster_node", "wide_arguments", "short_extra",
     "legacy_stream",
 ]  # fmt: skip
-REHEARSED_DRIVER_TEST = "TODO"
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Plan:
     def pytest(self, name: str, seconds: float, rehearsed: str, *arguments: str) -> Job:
         """A rehearsal collects everything, and runs only the tests that `rehearsed` names."""
         command: list[str | Path] = [sys.executable, "-m", "pytest", "-q", "--tb=short"]
-        command += ["-p", "no:cacheprovider", *arguments]
+        command += ["-p", "no:cacheprovider", "--continue-on-collection-errors", *arguments]
         if self.rehearse:
             command += ["-k", rehearsed]
         elif importlib.util.find_spec("xdist"):
@@ -61,13 +62,14 @@ class Plan:
             name, command, seconds, {"TGSHIM_TEST_DEVICE": device, "TGSHIM_TEST_KEEP": str(kept)}
         )
 
-    def bench(self, name: str, variants: str, *workloads: str) -> Job:
-        command: list[str | Path] = [sys.executable, ROOT / "bench/gpu.py", "--variants", variants]
-        command += ["--json", self.logs / f"{name}.jsonl"]
+    def bench(self, name: str, variants: str, workloads: str, rehearsed: int = 0) -> Job:
+        """A rehearsal checks every name, and runs the first `rehearsed` workloads."""
+        command: list[str | Path] = [sys.executable, ROOT / "bench/gpu.py", *workloads.split()]
+        command += ["--variants", variants, "--json", self.logs / f"{name}.jsonl"]
         if self.rehearse:
-            command += ["--rehearse", "--rounds", "2", "--warm-up", "0", workloads[0]]
+            command += ["--rehearse", "--rounds", "2", "--warm-up", "0", "--limit", str(rehearsed)]
         else:
-            command += ["--warm-up", "3", *workloads]
+            command += ["--warm-up", "3"]
         return Job(name, command, PART_SECONDS)
 
     def first(self) -> Iterator[Job]:
@@ -81,47 +83,36 @@ class Plan:
         yield Job("verdicts", [sys.executable, ROOT / "bench/verdicts.py", self.logs / "workloads"])
         audit: list[str | Path] = [sys.executable, ROOT / "bench/audit.py", self.logs]
         yield Job("audit", audit + (["--rehearse"] if self.rehearse else []), 120)
-        yield self.bench(
-            "bench-first", "shim,warm-cache,replay", "gelu_chain", "device_copy", "c_loop"
-        )
+        yield self.bench("bench-first", "shim,warm-cache", "c_loop gelu_chain device_copy", 2)
 
     def speed(self) -> Iterator[Job]:
         """The workloads against eager."""
-        yield self.bench(
-            "bench-speed", "shim,replay", "c_loop", "gpt2_amp", "optimizer_step", "lstm_cell",
-            "llama_decode", "heat_stencil", "max_add", "mlp", "finetune",
-        )  # fmt: skip
+        names = "gpt2_amp optimizer_step lstm_cell llama_decode heat_stencil max_add finetune mlp"
+        yield self.bench("bench-speed", "shim,replay", names)
 
     def tests(self) -> Iterator[Job]:
-        """The driver and PyTorch tests, and those beside other libraries."""
-        yield self.pytest("driver-tests", 150, REHEARSED_DRIVER_TEST, "tests/driver")
-        ignored = "--ignore=tests/torch/test_workloads.py"
-        yield self.pytest("torch-tests", PART_SECONDS, "test_disable", "tests/torch", ignored)
+        """The other tests, and those beside libraries that the simulator cannot run."""
+        yield self.pytest("driver-tests", 180, "test_modes", "-m", "not torch", "tests")
+        rest = ["-m", "torch", "--ignore=tests/torch/test_workloads.py", "tests"]
+        yield self.pytest("torch-tests", 250, "test_the_programs_parse", *rest)
         yield Job("verdicts-all", [sys.executable, ROOT / "bench/verdicts.py", self.logs])
 
     def peers(self) -> Iterator[Job]:
         """The shim against torch.compile."""
-        if not self.rehearse:  # the simulator cannot run Triton
-            yield self.bench(
-                "bench-peers", "shim,compile,reduce-overhead", "gelu_chain", "heat_stencil",
-                "max_add", "mlp", "lstm_cell", "bert_tiny", "gpt2_amp",
-            )  # fmt: skip
+        names = "gelu_chain heat_stencil max_add mlp lstm_cell bert_tiny gpt2_amp"
+        yield self.bench("bench-peers", PEERS, names)
 
     def rest(self) -> Iterator[Job]:
         """The other workloads against eager."""
-        yield self.bench(
-            "bench-rest", "shim,replay", "branch", "nested_modules", "bert_tiny", "mlp_pinned",
-            "arma_gnn", "finetune_fused_adamw",
-        )  # fmt: skip
+        names = (
+            "branch nested_modules bert_tiny mlp_pinned arma_gnn finetune_fused_adamw gelu_chain"
+        )
+        yield self.bench("bench-rest", "shim,warm-cache,replay", names)
 
     def peers_rest(self) -> Iterator[Job]:
         """The other workloads against torch.compile, for as long as the time lasts."""
-        if not self.rehearse:
-            yield self.bench(
-                "bench-peers-rest", "shim,compile,reduce-overhead", "branch", "nested_modules",
-                "mlp_pinned", "arma_gnn", "llama_decode", "optimizer_step", "finetune",
-                "finetune_fused_adamw",
-            )  # fmt: skip
+        names = "branch nested_modules mlp_pinned arma_gnn llama_decode optimizer_step finetune"
+        yield self.bench("bench-peers-rest", PEERS, f"{names} finetune_fused_adamw")
 
 
 PARTS: dict[str, Callable[[Plan], Iterator[Job]]] = {
@@ -166,6 +157,7 @@ def write_report(out: Path, logs: Path, title: str, outcomes: dict[str, str]) ->
     for name in outcomes:
         excerpt = (logs / f"{name}.log").read_text(errors="replace").splitlines()[-EXCERPT_LINES:]
         lines += ["", f"## {name}", "", *(f"    {line[:240]}" for line in excerpt)]
+    (logs / "outcomes.json").write_text(json.dumps(outcomes))
     (out / "report.md").write_text("\n".join(lines) + "\n")
 
     def wanted(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
@@ -173,6 +165,16 @@ def write_report(out: Path, logs: Path, title: str, outcomes: dict[str, str]) ->
 
     with tarfile.open(out / "logs.tar.gz", "w:gz", compresslevel=3) as archive:
         archive.add(logs, "logs", filter=wanted)
+
+
+def resume(out: Path, logs: Path) -> dict[str, str]:
+    """Takes up the results of earlier parts, so that parts run one by one still make one report."""
+    if not (out / "logs.tar.gz").exists():
+        return {}
+    subprocess.run(["tar", "-xf", out / "logs.tar.gz", "--strip-components=1", "-C", logs])
+    with contextlib.suppress(OSError, ValueError):
+        return dict(json.loads((logs / "outcomes.json").read_text()))
+    return {}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -203,20 +205,22 @@ def main() -> int:
     args.out.mkdir(parents=True, exist_ok=True)
     title = "Rehearsal on the simulator: no time here is a GPU's" if args.rehearse else "GPU check"
 
-    outcomes: dict[str, str] = {}
+    failed = False
     with tempfile.TemporaryDirectory(prefix="tgshim-gpu-check-") as folder:
         logs = Path(folder)
+        outcomes = resume(args.out, logs)
         plan = Plan(build, logs, args.rehearse)
         for part in args.parts:
             deadline = time.monotonic() + PART_SECONDS
             for job in PARTS[part](plan):
                 began = time.monotonic()
                 outcome = run(job, logs / f"{job.name}.log", min(job.seconds, deadline - began))
-                outcomes[job.name] = f"{outcome} ({time.monotonic() - began:.0f} s)"
+                outcomes[job.name] = f"{outcome} ({time.monotonic() - began:.0f} s, {time.ctime()})"
+                failed |= outcome != "passed"
                 print(f"{part}: {job.name}: {outcomes[job.name]}", flush=True)
                 write_report(args.out, logs, title, outcomes)
     print(f"see {args.out / 'report.md'}")
-    return int(not all(outcome.startswith("passed") for outcome in outcomes.values()))
+    return int(failed)
 
 
 if __name__ == "__main__":

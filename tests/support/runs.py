@@ -7,6 +7,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from support import environment, processes
 from support.environment import BUILD, ON_GPU, ROOT
 
@@ -34,7 +36,8 @@ class Run:
 
     @functools.cached_property
     def counts(self):
-        """What TGSIM_REPORT wrote. A GPU has no counts, so mark such a test `sim_only`."""
+        """What TGSIM_REPORT wrote. On a GPU, a test that asks is skipped from here on."""
+        _needs_simulator()
         return json.loads((self.folder / "counts.json").read_text())
 
     @functools.cached_property
@@ -55,6 +58,7 @@ def run(*command, shim=True, env=None, timeout=120, check=True):
     """
     folder = environment.new_folder()
     command = [*environment.DEVICE_PREFIX, *map(str, command)]
+    _check_device(env)
     changes = {**environment.nvrtc_search_path(), **(env or {})}
     full_env = _merge(environment.base_environment(shim), environment.run_settings(folder), changes)
     return _collect(command, folder, processes.spawn(command, full_env, folder, timeout), check)
@@ -74,6 +78,7 @@ def run_python(
         program.write_text(textwrap.dedent(source))
     argv = [str(word) for word in (program, *args)]
     env = env or {}
+    _check_device(env)
     settings = environment.run_settings(folder)
     if fresh or ON_GPU or not all(name.startswith(("TGSHIM_", "TGSIM_")) for name in env):
         full_env = _merge(environment.base_environment(shim), settings, env)
@@ -95,6 +100,16 @@ def run_workload(name, *, warmup=10, steps=5, script="workloads.py", **options):
 def workload_imports(name):
     source = (ROOT / "tests/torch/workloads.py").read_text()
     return _slow_imports(source.partition(f"\ndef {name}(")[2].partition("\ndef ")[0])
+
+
+def _needs_simulator():
+    if ON_GPU:
+        pytest.skip("needs the simulator")
+
+
+def _check_device(env):
+    if any(name.startswith("TGSIM_") for name in env or {}):
+        _needs_simulator()
 
 
 def _slow_imports(source):
