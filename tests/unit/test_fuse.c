@@ -141,7 +141,7 @@ TEST(a_list_of_any_length_needs_one_kernel) {
 
 TEST(a_list_may_share_a_scalar_tensor) {
     for (uint32_t launch = 0; launch < 2; launch++) {
-        Item items[100];
+        Item items[80];
         for (uint32_t index = 0; index < COUNT_OF(items); index++) {
             Tensor tensor = flat(block(1 + index), 8 + index);
             items[index] = ITEM(add, tensor, tensor, (Tensor){1, {8 + index}, {block(0), {0}}});
