@@ -8,10 +8,10 @@ _Noreturn static void stop(const char *name) {
     abort();
 }
 
-#define NAME(symbol)                                                                               \
-    void symbol(void);                                                                             \
-    __attribute__((weak)) void symbol(void) {                                                      \
-        stop(#symbol);                                                                             \
+#define NAME(symbol)                          \
+    void symbol(void);                        \
+    __attribute__((weak)) void symbol(void) { \
+        stop(#symbol);                        \
     }
 
 #ifdef NAMES /* the file that lists them */

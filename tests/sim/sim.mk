@@ -96,3 +96,9 @@ $(SIM)/libjiterator.so: $(SIM_STANDIN)/tests/sim/jiterator.o
 	$(call sim_plain,$(LINK)) $(SIM_SHARED) -o $@ $^ -ldl
 
 include tests/sim/cublas/cublas.mk
+
+test-programs: $(BUILD)/tests/sim/checks
+$(BUILD)/obj/tests/sim/checks/main.o: $(BUILD)/ptx/tests/sim/checks/kernels.ptx.inc
+$(BUILD)/tests/sim/checks: $(call sim_objects,tests/sim/checks/*.c) $(SIM_DRIVER)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ -lcmocka -ldl

@@ -131,14 +131,16 @@ static void reserve_arena(void) {
     space.arena_end = space.arena_start + size;
 }
 
+/* Neighbours lie a page apart, so that running off the end of one is a fault. */
 static uintptr_t find_gap(size_t size) {
     if (!space.arena_start)
         reserve_arena();
     size_t alignment = size >= LARGE_PAGE_BYTES / 2 ? LARGE_PAGE_BYTES : PAGE_BYTES;
     uintptr_t start = round_up(space.arena_start, LARGE_PAGE_BYTES);
     for (size_t index = search(start);
-         index < space.count && space.sorted[index]->start < start + size; index++)
-        start = round_up(space.sorted[index]->start + space.sorted[index]->size, alignment);
+         index < space.count && space.sorted[index]->start < start + size + PAGE_BYTES; index++)
+        start = round_up(space.sorted[index]->start + space.sorted[index]->size + PAGE_BYTES,
+                         alignment);
     return start + size <= space.arena_end ? start : 0;
 }
 

@@ -33,7 +33,6 @@ cudaError_t cudaSetDeviceFlags(unsigned flags) {
 
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
     CUcontext context;
-    TRY(need_driver());
     TRY(primary_context(peer, &context));
     FORWARD(cuCtxEnablePeerAccess, context, flags);
 }
@@ -114,10 +113,17 @@ cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
     FORWARD(cuMemGetInfo, available, total);
 }
 
+cudaError_t cudaMemcpyPeer(void *to, int to_device, const void *from, int from_device,
+                           size_t size) {
+    CUcontext to_context, from_context;
+    TRY(primary_context(to_device, &to_context));
+    TRY(primary_context(from_device, &from_context));
+    FORWARD(cuMemcpyPeer, ADDRESS(to), to_context, ADDRESS(from), from_context, size);
+}
+
 cudaError_t cudaMemcpyPeerAsync(void *to, int to_device, const void *from, int from_device,
                                 size_t size, cudaStream_t stream) {
     CUcontext to_context, from_context;
-    TRY(need_driver());
     TRY(primary_context(to_device, &to_context));
     TRY(primary_context(from_device, &from_context));
     FORWARD(cuMemcpyPeerAsync, ADDRESS(to), to_context, ADDRESS(from), from_context, size, stream);
@@ -233,22 +239,35 @@ cudaError_t cudaGraphCreate(cudaGraph_t *graph, unsigned flags) {
     FORWARD(cuGraphCreate, graph, flags);
 }
 
+static int convert_node(const struct cudaKernelNodeParams *params,
+                        CUDA_KERNEL_NODE_PARAMS *converted) {
+    dim3 grid = params->gridDim, block = params->blockDim;
+    *converted = (CUDA_KERNEL_NODE_PARAMS){NULL,
+                                           grid.x,
+                                           grid.y,
+                                           grid.z,
+                                           block.x,
+                                           block.y,
+                                           block.z,
+                                           params->sharedMemBytes,
+                                           params->kernelParams,
+                                           .extra = params->extra};
+    return find_kernel(params->func, &converted->kern);
+}
+
 cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t *node, cudaGraph_t graph,
                                    const cudaGraphNode_t *dependencies, size_t count,
                                    const struct cudaKernelNodeParams *params) {
-    dim3 grid = params->gridDim, block = params->blockDim;
-    CUDA_KERNEL_NODE_PARAMS converted = {NULL,
-                                         grid.x,
-                                         grid.y,
-                                         grid.z,
-                                         block.x,
-                                         block.y,
-                                         block.z,
-                                         params->sharedMemBytes,
-                                         params->kernelParams,
-                                         .extra = params->extra};
-    TRY(find_kernel(params->func, &converted.kern));
+    CUDA_KERNEL_NODE_PARAMS converted;
+    TRY(convert_node(params, &converted));
     FORWARD(cuGraphAddKernelNode, node, graph, dependencies, count, &converted);
+}
+
+cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                             const struct cudaKernelNodeParams *params) {
+    CUDA_KERNEL_NODE_PARAMS converted;
+    TRY(convert_node(params, &converted));
+    FORWARD(cuGraphExecKernelNodeSetParams, executable, node, &converted);
 }
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t *count) {

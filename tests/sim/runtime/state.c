@@ -70,6 +70,8 @@ CUresult need_driver(void) {
 }
 
 CUresult primary_context(int device, CUcontext *context) {
+    if (need_driver() != CUDA_SUCCESS)
+        return load_result;
     if (device < 0 || device >= MAX_DEVICES)
         return CUDA_ERROR_INVALID_DEVICE;
     pthread_mutex_lock(&primaries_lock);
@@ -112,7 +114,6 @@ cudaError_t cudaGetLastError(void) {
 }
 
 cudaError_t cudaSetDevice(int device) {
-    TRY(need_driver());
     TRY(use_device(device));
     chosen_device = device;
     return cudaSuccess;
