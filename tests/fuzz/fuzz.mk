@@ -31,7 +31,8 @@ sanitized-%:
 	$(MAKE) BUILD=$(BUILD)/$* CFLAGS='-Og -g1 $(SANITIZE_$*)' WERROR= sanitized-parts
 
 # The simulator's own unit tests are left out: building its engine again would double the time.
-sanitized-parts: $(BUILD)/libtgshim.so $(filter-out %/test_ptx%,$(UNIT_PROGRAMS))
+sanitized-parts: $(BUILD)/libtgshim.so \
+	$(patsubst %.c,$(BUILD)/%,$(filter-out tests/unit/test_ptx%,$(wildcard tests/unit/test_*.c)))
 
 parser-build:
 	$(MAKE) BUILD=$(BUILD)/libfuzzer CC=clang WERROR= parser-targets \

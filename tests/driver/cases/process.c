@@ -15,9 +15,9 @@ static void fork_a_worker(void) {
     if (child == 0) {
         report_allocation(spare, COUNT);
         report_free(spare, COUNT);
-        tell_shim("tgshim_pause");
-        tell_shim("tgshim_mark_step");
-        tell_shim("tgshim_resume");
+        TELL_SHIM(tgshim_pause);
+        TELL_SHIM(tgshim_mark_step);
+        TELL_SHIM(tgshim_resume);
         EXPECT(cuCtxSynchronize() != CUDA_SUCCESS);
         exit(0);
     }
@@ -186,7 +186,7 @@ CASE(exit_from_a_signal_handler) {
             setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 500 + attempt * 37},
                       NULL);
             for (;;)
-                tell_shim("tgshim_mark_step");
+                TELL_SHIM(tgshim_mark_step);
         }
         printf("%d\n", wait_for(child));
     }

@@ -381,20 +381,20 @@ CASE(errno_is_kept) {
 CASE(pauses_nest) {
     start();
     hold();
-    tell_shim("tgshim_pause");
+    TELL_SHIM(tgshim_pause);
     EXPECT_NONE_HELD();
-    tell_shim("tgshim_pause");
+    TELL_SHIM(tgshim_pause);
     step_tail();
-    tell_shim("tgshim_resume");
+    TELL_SHIM(tgshim_resume);
     for (unsigned pass = 0; pass < WARM_PASSES; pass++) {
         on_another_thread(step_head);
         EXPECT_NONE_HELD();
         step_tail();
     }
-    tell_shim("tgshim_resume");
-    tell_shim("tgshim_resume");
+    TELL_SHIM(tgshim_resume);
+    TELL_SHIM(tgshim_resume);
     hold();
-    tell_shim("tgshim_pause");
+    TELL_SHIM(tgshim_pause);
     EXPECT_NONE_HELD();
     print_device(data);
 }
@@ -406,7 +406,7 @@ CASE(marked_steps_make_a_trace) {
         if (pass == WARM_PASSES)
             EXPECT_HELD();
         advance(pass == WARM_PASSES ? 1 : 2);
-        tell_shim("tgshim_mark_step");
+        TELL_SHIM(tgshim_mark_step);
         EXPECT_NONE_HELD();
     }
     print_device(data);

@@ -1,6 +1,5 @@
 #include "device.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <math.h>
 #include <unistd.h>
@@ -28,26 +27,12 @@ void skip(const char *why) {
     _exit(77);
 }
 
-static uint64_t (*shim_held_ops)(void);
-
-/* Looked up early: a test must be able to ask without passing through the shim's dlsym. */
-__attribute__((constructor)) static void find_shim(void) {
-    shim_held_ops = (uint64_t(*)(void))dlsym(RTLD_DEFAULT, "tgshim_held_ops");
-}
-
 bool shim_loaded(void) {
-    return shim_held_ops != NULL;
+    return tgshim_held_ops != NULL;
 }
 
 uint64_t held_ops(void) {
-    return shim_held_ops ? shim_held_ops() : 0;
-}
-
-void tell_shim(const char *function) {
-    void (*call)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, function);
-    EXPECT(call || !shim_loaded());
-    if (call)
-        call();
+    return shim_loaded() ? tgshim_held_ops() : 0;
 }
 
 CUfunction find_kernel(CUmodule module, const char *name) {

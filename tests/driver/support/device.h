@@ -11,6 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define TGSHIM_WEAK
+#include <tgshim.h>
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 #define EXPECT(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition, 0))
@@ -27,7 +30,7 @@ uint64_t held_ops(void); /* 0 without the shim */
 #define EXPECT_NONE_HELD() EXPECT(held_ops() == 0)
 
 /* Calls tgshim_pause, tgshim_resume or tgshim_mark_step, if the shim is there. */
-void tell_shim(const char *function);
+#define TELL_SHIM(function) (shim_loaded() ? function() : (void)0)
 
 extern const char kernels_ptx[], reloaded_ptx[];
 

@@ -340,9 +340,9 @@ static void run_bad_launch(Machine *machine, const Statement *statement) {
 }
 
 static void run_paused(Machine *machine, const Statement *statement) {
-    tell_shim("tgshim_pause");
+    TELL_SHIM(tgshim_pause);
     run_mix(machine, statement);
-    tell_shim("tgshim_resume");
+    TELL_SHIM(tgshim_resume);
 }
 
 static void run_statement(Machine *machine, const Statement *statement) {
@@ -370,7 +370,7 @@ static void run_statement(Machine *machine, const Statement *statement) {
         [PAUSE] = run_paused,
     };
     if (statement->kind == MARK_STEP)
-        tell_shim("tgshim_mark_step");
+        TELL_SHIM(tgshim_mark_step);
     else if (statement->kind == IN_BACKGROUND)
         run_in_background(machine);
     else
