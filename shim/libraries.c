@@ -61,6 +61,7 @@ static bool search_around(const Search *search, const char *folder, const char *
 
 typedef struct {
     const char *prefix;
+    int skip; /* so many matches */
     char folder[PATH_MAX];
 } Loaded;
 
@@ -68,17 +69,23 @@ static int note_folder(struct dl_phdr_info *object, size_t size, void *state) {
     (void)size;
     Loaded *loaded = state;
     const char *slash = strrchr(object->dlpi_name, '/');
-    if (!slash || strncmp(slash + 1, loaded->prefix, strlen(loaded->prefix)) != 0)
+    if (!slash || strncmp(slash + 1, loaded->prefix, strlen(loaded->prefix)) != 0 ||
+        loaded->skip-- > 0)
         return 0;
     snprintf(loaded->folder, sizeof loaded->folder, "%.*s", (int)(slash - object->dlpi_name),
              object->dlpi_name);
     return 1;
 }
 
+/* One match for each walk, as a visitor must not load a library under the loader's lock. */
 static bool search_beside(const Search *search, const char *library_prefix) {
-    Loaded loaded = {.prefix = library_prefix};
-    dl_iterate_phdr(note_folder, &loaded);
-    return search_around(search, loaded.folder, from_library);
+    for (int match = 0;; match++) {
+        Loaded loaded = {.prefix = library_prefix, .skip = match};
+        if (!dl_iterate_phdr(note_folder, &loaded))
+            return false;
+        if (search_around(search, loaded.folder, from_library))
+            return true;
+    }
 }
 
 static bool search_executable_prefix(const Search *search) {

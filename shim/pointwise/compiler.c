@@ -29,7 +29,7 @@
 enum { MAX_STACK_BYTES = 256, MAX_EXIT_HANDLERS = 64 };
 
 static struct {
-    bool searched;
+    bool searched, has_compiled;
     int version; /* 1209 */
     char identity[64];
     unsigned exit_handlers;
@@ -39,9 +39,10 @@ static struct {
 } nvrtc;
 
 /* Exit destroys NVRTC's static objects, which crashes a compile that is under way. NVRTC registers
- * their destructors as it runs, and exit handlers run newest first, so ours is registered anew
- * after each compile. That leaves the first compile bare. But exit() runs its own thread's
- * thread-local destructors before any handler, so the main thread gets one of those too. */
+ * their destructors during its first compile, and exit handlers run newest first, so ours is
+ * registered anew after each. That leaves the first compile bare, so it is one of nothing. And as
+ * exit() runs its own thread's thread-local destructors before any handler, the main thread gets
+ * one of those too. */
 static void stop_before_destructors(void) {
     if (!process_forked)
         worker_stop();
@@ -178,15 +179,26 @@ static Reason build(const char *text, int arch, Compiled *compiled) {
     return outcome;
 }
 
-Reason compiler_run(const char *source, int arch, Compiled *compiled) {
+static Reason build_guarded(const char *text, int arch, Compiled *compiled) {
     *compiled = (Compiled){.problem = "NVRTC failed"};
-    char *text;
-    if (asprintf(&text, "%s\n%s", pointwise_prelude, source) < 0)
-        return REASON_NO_MEMORY;
-    uint64_t began = now_ns();
     pthread_mutex_lock(&in_nvrtc);
     Reason outcome = build(text, arch, compiled);
     leave_nvrtc();
+    return outcome;
+}
+
+Reason compiler_run(const char *source, int arch, Compiled *compiled) {
+    uint64_t began = now_ns();
+    if (!nvrtc.has_compiled) {
+        nvrtc.has_compiled = true;
+        build_guarded("__global__ void nothing() {}", arch, compiled);
+        free(compiled->cubin);
+    }
+    *compiled = (Compiled){0};
+    char *text;
+    if (asprintf(&text, "%s\n%s", pointwise_prelude, source) < 0)
+        return REASON_NO_MEMORY;
+    Reason outcome = build_guarded(text, arch, compiled);
     compiled->took_ns = now_ns() - began;
     free(text);
     return outcome;

@@ -1,20 +1,21 @@
 CERTIFICATION := $(BUILD)/tests/certification
 CERTIFICATION_OBJECTS := $(BUILD)/obj/tests/certification
+CERTIFICATION_PROGRAMS := $(addprefix $(CERTIFICATION)/,orders loop search)
 
 .PHONY: certification-programs
 test-programs: certification-programs
-certification-programs: $(CERTIFICATION)/orders $(CERTIFICATION)/loop $(CERTIFICATION)/libnvrtc.so
+certification-programs: $(CERTIFICATION_PROGRAMS) $(CERTIFICATION)/mock_nvrtc.so \
+	$(CERTIFICATION)/hide_nvrtc.so
 
 $(CERTIFICATION_OBJECTS)/orders.o $(CERTIFICATION_OBJECTS)/loop.o: \
 	$(BUILD)/ptx/tests/certification/lookalike.ptx.inc
 $(BUILD)/ptx/tests/certification/lookalike.ptx: tests/certification/flaws.h
 
-$(CERTIFICATION)/orders: $(BUILD)/libtgshim.a
-$(CERTIFICATION)/orders $(CERTIFICATION)/loop: $(CERTIFICATION)/%: $(CERTIFICATION_OBJECTS)/%.o \
-	| $(BUILD)/sim/libcuda.so
+$(CERTIFICATION)/orders $(CERTIFICATION)/search: $(BUILD)/libtgshim.a
+$(CERTIFICATION_PROGRAMS): $(CERTIFICATION)/%: $(CERTIFICATION_OBJECTS)/%.o | $(BUILD)/sim/libcuda.so
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ -L$(BUILD)/sim -lcuda -ldl -lm
+	$(LINK) -o $@ $^ -Wl,--as-needed -L$(BUILD)/sim -lcuda -ldl -lm
 
-$(CERTIFICATION)/libnvrtc.so: $(CERTIFICATION_OBJECTS)/mock_nvrtc.o
+$(CERTIFICATION)/%.so: tests/certification/%.c
 	@mkdir -p $(@D)
-	$(LINK) -shared -o $@ $^ -ldl
+	$(CC) $(C_DIALECT) $(WARNINGS) -O1 -fPIC -shared -o $@ $< -ldl

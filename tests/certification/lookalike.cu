@@ -5,9 +5,7 @@
 __device__ int flaw;
 
 namespace std {
-template <class T, unsigned long N> struct array {
-    T items[N];
-};
+template <class T, unsigned long N> struct array { T items[N]; };
 } // namespace std
 
 namespace at::native {

@@ -9,7 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CHECK(call) do { int status = (call); if (status) { fprintf(stderr, "%s:%d: %s gave %d\n", __FILE__, __LINE__, #call, status); exit(1); } } while (0)
+#define CHECK(call)                                                                     \
+    do {                                                                                \
+        int failure = (call);                                                           \
+        if (failure) {                                                                  \
+            fprintf(stderr, "%s:%d: %s gave %d\n", __FILE__, __LINE__, #call, failure); \
+            exit(1);                                                                    \
+        }                                                                               \
+    } while (0)
 
 enum { ADD_THREADS = 128 };
 
@@ -30,7 +37,9 @@ static inline CUcontext open_context(int ordinal) {
 }
 
 static inline int flaw_named(const char *name) {
-#define X(flaw) if (strcmp(name, #flaw) == 0) return FLAW_##flaw;
+#define X(flaw)                   \
+    if (strcmp(name, #flaw) == 0) \
+        return FLAW_##flaw;
     FLAWS(X)
 #undef X
     CHECK(1);

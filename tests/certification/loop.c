@@ -2,11 +2,13 @@
  * digest of every step's results. Each argument is NAME=VALUE:
  *
  *   flaw, build   what is loaded                 steps, count   how many steps, on how many floats
- *   devices       over how many the steps go     rare=STEP      from then on the data holds RARE_VALUE
- *   event=NAME    one of `events`, which happens after step `at`; or, with at=compile, as soon as
- *                 NVRTC has been loaded and `delay` milliseconds have passed */
+ *   devices       over how many the steps go     rare=STEP      from then on the data holds
+ * RARE_VALUE event=NAME    one of `events`, which happens after step `at`; or, with at=compile, as
+ * soon as NVRTC has been loaded and `delay` milliseconds have passed settle=1      between steps,
+ * waits until the shim's helper thread has nothing to do */
 #include "lookalike.h"
 
+#include <glob.h>
 #include <link.h>
 #include <pthread.h>
 #include <signal.h>
@@ -53,8 +55,8 @@ static void set_up(Work *work) {
 static void add(const Work *work, int out, int x, int y, float alpha) {
     AddArguments values = {count, alpha, {work->tensors[out], work->tensors[x], work->tensors[y]}};
     void *parameters[] = {&values.count, &values.alpha, values.operands};
-    CHECK(cuLaunchKernel(work->add, (count + BLOCK_ELEMENTS - 1) / BLOCK_ELEMENTS, 1, 1, ADD_THREADS,
-                         1, 1, 0, NULL, parameters, NULL));
+    CHECK(cuLaunchKernel(work->add, (count + BLOCK_ELEMENTS - 1) / BLOCK_ELEMENTS, 1, 1,
+                         ADD_THREADS, 1, 1, 0, NULL, parameters, NULL));
 }
 
 static uint64_t step(const Work *work, int index, uint64_t digest) {
@@ -93,6 +95,17 @@ static void exit_on_signal(Work *work) {
     pause();
 }
 
+static void *exit_here(void *work) {
+    exit_at_once(work);
+    return NULL;
+}
+
+static void exit_on_thread(Work *work) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, exit_here, work));
+    pause();
+}
+
 static void fork_and_exit(Work *work) {
     (void)work;
     pid_t child = fork();
@@ -121,7 +134,7 @@ static void capture(Work *work) {
     CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
     CHECK(cuMemsetD8Async(work->tensors[1], 0, 4, stream));
-    usleep(400 * 1000);
+    usleep(200 * 1000);
     CHECK(cuStreamEndCapture(stream, &graph));
     CHECK(cuGraphDestroy(graph));
     CHECK(cuStreamDestroy(stream));
@@ -146,9 +159,10 @@ static void happen(Work *work) {
     static const struct {
         const char *name;
         void (*run)(Work *);
-    } events[] = {{"exit", exit_at_once}, {"signal", exit_on_signal}, {"fork", fork_and_exit},
-                  {"reload", reload},     {"reset", reset},           {"capture", capture},
-                  {"exhaust", exhaust}};
+    } events[] = {{"exit", exit_at_once},  {"signal", exit_on_signal},
+                  {"fork", fork_and_exit}, {"reload", reload},
+                  {"reset", reset},        {"capture", capture},
+                  {"exhaust", exhaust},    {"exit_on_thread", exit_on_thread}};
     for (size_t index = 0; index < sizeof events / sizeof *events; index++)
         if (strcmp(events[index].name, argument("event", "")) == 0)
             events[index].run(work);
@@ -166,6 +180,24 @@ static void await_compiler(void) {
         usleep(1000);
     }
     usleep(number("delay", "0") * 1000);
+}
+
+/* The process counts as idle once it has been asleep, but for this thread, at several looks. */
+static void await_idle_helper(void) {
+    for (int quiet = 0; quiet < 10; usleep(1000)) {
+        glob_t threads;
+        int awake = 0;
+        CHECK(glob("/proc/self/task/*/stat", 0, NULL, &threads));
+        for (size_t index = 0; index < threads.gl_pathc; index++) {
+            FILE *file = fopen(threads.gl_pathv[index], "r");
+            char state;
+            awake += file && fscanf(file, "%*s %*s %c", &state) == 1 && state != 'S';
+            if (file)
+                fclose(file);
+        }
+        globfree(&threads);
+        quiet = awake > 1 ? 0 : quiet + 1;
+    }
 }
 
 int main(int argc, char **argv) {
@@ -187,7 +219,8 @@ int main(int argc, char **argv) {
                 await_compiler();
             happen(&works[devices - 1]);
         }
-        usleep(number("pause", "0") * 1000);
+        if (number("settle", "0") && index + 1 < number("steps", "8"))
+            await_idle_helper();
     }
     printf("%016llx\n", (unsigned long long)digest);
     return 0;

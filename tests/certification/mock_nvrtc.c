@@ -1,12 +1,9 @@
 /* Stands where an NVRTC would, to show which one the search takes. It compiles nothing. Its version
- * is the digits that end its file name (libnvrtc.so.12 is 12.0), and it knows the architectures
- * from 50 up to MOCK_NEWEST_ARCH, or 120. */
+ * is the digits that end its file name (libnvrtc.so.12 is 12.0), and it knows only sm_90. */
 #include <dlfcn.h>
 #include <nvrtc.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { OLDEST_ARCH = 50 };
 
 nvrtcResult nvrtcVersion(int *major, int *minor) {
     Dl_info place;
@@ -17,15 +14,11 @@ nvrtcResult nvrtcVersion(int *major, int *minor) {
 }
 
 nvrtcResult nvrtcGetNumSupportedArchs(int *count) {
-    const char *newest = getenv("MOCK_NEWEST_ARCH");
-    *count = (newest ? (int)strtol(newest, NULL, 10) : 120) - OLDEST_ARCH + 1;
+    *count = 1;
     return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetSupportedArchs(int *archs) {
-    int count;
-    nvrtcGetNumSupportedArchs(&count);
-    for (int index = 0; index < count; index++)
-        archs[index] = OLDEST_ARCH + index;
+    archs[0] = 90;
     return NVRTC_SUCCESS;
 }

@@ -1,7 +1,8 @@
-/* Drives the kernel store as the fuse stage does, but with kernels written by hand, so that they can
- * be wrong on purpose. Each argument is one order: FLAW:KERNEL[:BYTES_SAVED]. FLAW goes into the
- * original kernel; or it is `wrong_row`, `mute_row` or `broken_row`, which spoil the catalogue's row instead, or
- * `wrong_first`, which puts a wrong candidate before the right one. KERNEL names one of `rivals`.
+/* Drives the kernel store as the fuse stage does, but with kernels written by hand, so that they
+ * can be wrong on purpose. Each argument is one order: FLAW:KERNEL[:BYTES_SAVED]. FLAW goes into
+ * the original kernel; or it is `wrong_row`, `mute_row` or `broken_row`, which spoil the
+ * catalogue's row instead, or `wrong_first`, which puts a wrong candidate before the right one.
+ * KERNEL names one of `rivals`.
  *
  * One fuse_service() follows. Then it prints, for each order, the state of its formula and of its
  * kernel, and its place in the order of settling. */
@@ -51,8 +52,11 @@ static bool stage(const void *recipe, Kernel *fused, Trial *trial) {
     for (size_t index = 0; index < COUNT_OF(tensors); index++)
         *tensors[index] = trial_reserve(trial, arguments.count * sizeof(float));
 
-    Item item = {.formula = mine->sample.formula, .rank = 1, .sizes = {arguments.count},
-                 .operands = {{arguments.sum, {4}}, {arguments.x, {4}}, {arguments.y, {4}}}, .scalars = {arguments.alpha}};
+    Item item = {.formula = mine->sample.formula,
+                 .rank = 1,
+                 .sizes = {arguments.count},
+                 .operands = {{arguments.sum, {4}}, {arguments.x, {4}}, {arguments.y, {4}}},
+                 .scalars = {arguments.alpha}};
     trial_original(trial, 0, &item, mine->sum_is_live);
     item.operands[0].address = arguments.out;
     item.operands[1].address = arguments.sum;
@@ -87,7 +91,8 @@ static Certificate *certificate_of_add(CUcontext context, const char *flaw, Item
     if (strcmp(flaw, "wrong_first") == 0)
         formula->candidates[formula->candidate_count++] = formula->candidates[0];
     if (spoils_row)
-        formula->candidates[0] = strcmp(flaw, "mute_row") == 0 ? "asm volatile(\"exit;\"); return 0;"
+        formula->candidates[0] = strcmp(flaw, "mute_row") == 0
+                                     ? "asm volatile(\"exit;\"); return 0;"
                                  : strcmp(flaw, "broken_row") == 0 ? "return undefined;"
                                                                    : "return x0 + s0 * x1;";
     return store_certificate(context, &op, item);
@@ -98,14 +103,15 @@ static FusedKernel *place_order(Order order, const char *rival) {
     while (strcmp(rivals[index].name, rival) != 0)
         CHECK(++index == COUNT_OF(rivals));
     char source[1024];
-    snprintf(source, sizeof source,
-             "extern \"C\" __global__ void tgshim_test(float *x, float *y, float *sum, float *out,\n"
-             "                                        int count, float alpha) {\n"
-             "    int at = blockIdx.x * blockDim.x + threadIdx.x;\n"
-             "    if (at >= count) return;\n"
-             "    float first = add(x[at], y[at], alpha), second = add(first, x[at], alpha);\n"
-             "    %s\n}\n",
-             rivals[index].body);
+    snprintf(
+        source, sizeof source,
+        "extern \"C\" __global__ void tgshim_test(float *x, float *y, float *sum, float *out,\n"
+        "                                        int count, float alpha) {\n"
+        "    int at = blockIdx.x * blockDim.x + threadIdx.x;\n"
+        "    if (at >= count) return;\n"
+        "    float first = add(x[at], y[at], alpha), second = add(first, x[at], alpha);\n"
+        "    %s\n}\n",
+        rivals[index].body);
     order.id = rival;
     order.source = source;
     return store_order(&order);

@@ -254,7 +254,8 @@ static void many_processes_share_one_entry(void **state) {
         for (int turn = 0; turn < 40; turn++) {
             cache_write("key", &(CacheEntry){REASON_NONE, process, code, SIZE});
             CacheEntry entry;
-            if (!cache_read("key", &entry) || ((char *)entry.cubin)[SIZE - 1] != (char)entry.candidate)
+            if (!cache_read("key", &entry) ||
+                ((char *)entry.cubin)[SIZE - 1] != (char)entry.candidate)
                 _exit(1);
             free(entry.cubin);
         }

@@ -72,7 +72,8 @@ static void ordinary_values_show_a_contraction(void **state) {
     uint64_t seed = 1;
     int shown = 0;
     for (int turn = 0; turn < 1000; turn++) {
-        float left = ordinary_float(&seed), right = ordinary_float(&seed), sum = ordinary_float(&seed);
+        float left = ordinary_float(&seed), right = ordinary_float(&seed),
+              sum = ordinary_float(&seed);
         volatile float product = left * right;
         shown += fmaf(left, right, sum) != product + sum;
     }
@@ -84,7 +85,8 @@ static void outcomes_may_differ_only_in_nans_and_dropped_stores(void **state) {
     enum { BASE = 0x1000 };
     Formula floats = {.types = {TYPE_F32}}, integers = {.types = {TYPE_I32}};
     /* Words 2, 0, 6 and 4. */
-    Item backwards = {.formula = &floats, .rank = 2, .sizes = {2, 2}, .operands = {{BASE + 8, {-8, 16}}}};
+    Item backwards = {
+        .formula = &floats, .rank = 2, .sizes = {2, 2}, .operands = {{BASE + 8, {-8, 16}}}};
     Item dropped = {.formula = &floats, .rank = 1, .sizes = {1}, .operands = {{BASE + 24, {4}}}};
     Item integer = {.formula = &integers, .rank = 1, .sizes = {1}, .operands = {{BASE + 16, {4}}}};
     Extent extent = operand_extent(&backwards, 0);
@@ -101,9 +103,11 @@ static void outcomes_may_differ_only_in_nans_and_dropped_stores(void **state) {
         assert_int_equal(marks_agree(marks, (void *)expected, (void *)found, 32, detail),
                          word == 0 || word == 2 || word == 6);
         expected[word] = 0, found[word] = 0x80000000;
-        assert_int_equal(marks_agree(marks, (void *)expected, (void *)found, 32, detail), word == 6);
+        assert_int_equal(marks_agree(marks, (void *)expected, (void *)found, 32, detail),
+                         word == 6);
         expected[word] = 0x7f800000, found[word] = 0x7f800001;
-        assert_int_equal(marks_agree(marks, (void *)expected, (void *)found, 32, detail), word == 6);
+        assert_int_equal(marks_agree(marks, (void *)expected, (void *)found, 32, detail),
+                         word == 6);
     }
 }
 

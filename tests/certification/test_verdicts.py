@@ -1,0 +1,84 @@
+"""Certification refuses whatever differs from the original by one bit, and nothing else."""
+
+import pytest
+from certification.looping import PROGRAMS, fused_steps, loop
+from support import run
+
+HARMLESS_FLAWS = ["none", "other_nan"]
+FLAWS = [
+    "subtracts",
+    "uncontracted",
+    "tail",
+    "negative_alpha",
+    "infinite_alpha",
+    "edge_pair",
+    "negative_zero",
+    "flushes",
+    "overruns",
+    "writes_nothing",
+]
+KERNELS = {
+    "right": "none",
+    "drops_dead_store": "none",
+    "drops_live_store": "not_certified",
+    "writes_nothing": "not_certified",
+    "skips_last": "not_certified",
+    "overruns": "not_certified",
+    "underruns": "not_certified",
+    "spoils_input": "not_certified",
+    "reassociates": "not_certified",
+    "bakes_scalar": "not_certified",
+    "spills": "spills",
+    "does_not_compile": "compile_failed",
+}
+
+
+def place(*orders, env=None):
+    """The state of each order's formula and kernel, and its place in the order of settling."""
+    lines = run(PROGRAMS / "orders", *orders, shim=False, env=env).stdout.splitlines()
+    return [tuple(line.split()) for line in lines]
+
+
+def test_a_row_is_refused_when_the_original_differs_anywhere():
+    flaws = HARMLESS_FLAWS + FLAWS
+    answers = place(*(f"{flaw}:right" for flaw in flaws))
+    found = {flaw: answer[:2] for flaw, answer in zip(flaws, answers, strict=True)}
+    expected = {flaw: ("not_certified", "ingredient") for flaw in FLAWS}
+    assert found == expected | {flaw: ("none", "none") for flaw in HARMLESS_FLAWS}
+
+
+@pytest.mark.parametrize(
+    ("row", "formula", "kernel"),
+    [
+        ("wrong_row", "not_certified", "ingredient"),
+        ("mute_row", "not_certified", "ingredient"),
+        ("broken_row", "compile_failed", "ingredient"),
+        ("wrong_first", "none", "none"),
+    ],
+)
+def test_a_spoiled_row(row, formula, kernel):
+    assert place(f"{row}:right") == [(formula, kernel, "0")]
+
+
+def test_fused_kernels_get_their_verdicts_hottest_first():
+    heat = {name: index * 5 % len(KERNELS) for index, name in enumerate(KERNELS)}
+    answers = place(*(f"none:{name}:{heat[name]}" for name in KERNELS))
+    assert answers == [
+        ("none", verdict, str(len(KERNELS) - 1 - heat[name])) for name, verdict in KERNELS.items()
+    ]
+
+
+def test_a_program_whose_kernel_is_refused_keeps_its_bits():
+    result = loop(flaw="uncontracted")
+    assert fused_steps(result) == 0
+    assert result.stats["totals"]["replayed_ops"] > 0
+    assert [verdict["reason"] for verdict in result.stats["verdicts"]] == ["not_certified"]
+
+
+def test_the_measured_policy_spends_more_on_a_formula():
+    def elements(policy):
+        verdicts = loop({"TGSHIM_POLICY": policy}).stats["verdicts"]
+        (detail,) = (verdict["detail"] for verdict in verdicts if not verdict["fused"])
+        return int(detail.split()[-2])
+
+    assert elements("measured") > elements("always") > 4096
