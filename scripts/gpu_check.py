@@ -83,7 +83,7 @@ class Plan:
         yield Job("verdicts", [sys.executable, ROOT / "bench/verdicts.py", self.logs / "workloads"])
         audit: list[str | Path] = [sys.executable, ROOT / "bench/audit.py", self.logs]
         yield Job("audit", audit + (["--rehearse"] if self.rehearse else []), 120)
-        yield self.bench("bench-first", "shim,warm-cache", "c_loop gelu_chain device_copy", 2)
+        yield self.bench("bench-first", "shim,warm-cache,replay", "c_loop gelu_chain device_copy", 2)
 
     def speed(self) -> Iterator[Job]:
         """The workloads against eager."""
@@ -105,7 +105,7 @@ class Plan:
     def rest(self) -> Iterator[Job]:
         """The other workloads against eager."""
         names = (
-            "branch nested_modules bert_tiny mlp_pinned arma_gnn finetune_fused_adamw gelu_chain"
+            "branch nested_modules bert_tiny mlp_pinned arma_gnn finetune_fused_adamw"
         )
         yield self.bench("bench-rest", "shim,warm-cache,replay", names)
 
