@@ -21,7 +21,7 @@ $(SIM_DRIVER): $(SIM_DRIVER_OBJECTS) $(SIM_ENGINE_OBJECTS) tests/sim/driver/expo
 $(SIM)/libcuda.so: $(SIM_DRIVER)
 	ln -sf $(<F) $@
 
-$(SIM_ENGINE_OBJECTS): COMPILE += -O3 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wno-psabi
+$(SIM_ENGINE_OBJECTS): COMPILE += -O3 -ffp-contract=off -fno-math-errno -fno-strict-aliasing -fno-trapping-math
 $(SIM_DRIVER_OBJECTS): COMPILE += -I$(SIM_GENERATED) -fno-semantic-interposition
 $(SIM_DRIVER_OBJECTS): | $(SIM_GENERATED)/driver_entries.inc $(SIM_GENERATED)/driver_errors.inc
 
