@@ -90,6 +90,18 @@ KERNEL(talks) {
     assert(*data == 0);
 }
 
+// What cooperative groups do for a grid: count arrivals in a workspace that the driver provides.
+KERNEL(grid_barrier) {
+    unsigned high, low;
+    asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(high), "=r"(low));
+    unsigned *arrived = (unsigned *)((unsigned long long)high << 32 | low) + 1;
+    atomicAdd(data, 1);
+    atomicAdd(arrived, 1);
+    while (*(volatile unsigned *)arrived < gridDim.x) {
+    }
+    data[1 + blockIdx.x] = *(volatile int *)data;
+}
+
 struct Large {
     char bytes[20000];
 };

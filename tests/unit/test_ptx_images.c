@@ -70,7 +70,7 @@ static void check_signatures(const void *image, bool executable) {
     info = ptx_kernel_info(ptx_module_find_kernel(module, "cluster_swap"));
     assert_memory_equal(info->cluster, ((uint32_t[]){4, 1, 1}), sizeof info->cluster);
     assert_int_equal(info->param_bytes, 8);
-    assert_int_equal(ptx_module_kernel_count(module), 11);
+    assert_int_equal(ptx_module_kernel_count(module), 12);
     assert_null(ptx_module_find_kernel(module, "table"));
     size_t size;
     assert_non_null(ptx_module_find_variable(module, "table", &size));
@@ -123,6 +123,14 @@ static void a_hollow_kernel_runs_its_sibling(void **state) {
     assert_int_equal(stored_by(source, "_Z29vectorized_elementwise_kernelILi8EEv"), 4);
 }
 
+static void a_hollow_kernel_without_a_sibling_cannot_run(void **state) {
+    (void)state;
+    struct ptx_module *module =
+        ptx_module_open(PTX_HEADER ".entry enable_3x_kernel_for_sm9x() { ret; }", false);
+    assert_false(ptx_kernel_info(ptx_module_kernel_at(module, 0))->executable);
+    ptx_module_close(module);
+}
+
 static void a_stranger_is_refused(void **state) {
     (void)state;
     assert_null(ptx_module_open("", false));
@@ -135,6 +143,7 @@ int main(void) {
         cmocka_unit_test_setup(machine_code_alone_has_signatures, reset_images),
         cmocka_unit_test_setup(the_nearest_ptx_is_chosen, reset_images),
         cmocka_unit_test(a_hollow_kernel_runs_its_sibling),
+        cmocka_unit_test(a_hollow_kernel_without_a_sibling_cannot_run),
         cmocka_unit_test(a_stranger_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -173,6 +173,8 @@ static void what_cannot_run_faults_by_name(void **state) {
     } faults[] = {
         {"wgmma.fence.sync.aligned", "wgmma.fence", PTX_FAULT_UNSUPPORTED},
         {"min.relu.s32 %r0, %r1, %r2", "min.relu.s32", PTX_FAULT_UNSUPPORTED},
+        {"max.f32 %r0, %r1, %r2, %r3", "max.f32", PTX_FAULT_UNSUPPORTED},
+        {"cp.async.ca.shared.global [0], [%at], 4, %p1", "cp.async", PTX_FAULT_UNSUPPORTED},
         {"sqrt.s32 %r0, %r1", "sqrt.s32", PTX_FAULT_UNSUPPORTED},
         {"mov.u32 %r0, %pm0", "%pm0", PTX_FAULT_UNSUPPORTED},
         {"bra NOWHERE", "NOWHERE", PTX_FAULT_UNSUPPORTED},

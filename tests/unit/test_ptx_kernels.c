@@ -108,6 +108,13 @@ static void a_cluster_has_a_barrier(void **state) {
         assert_int_equal(data[8 + block], block ^ 3);
 }
 
+static void a_cooperative_grid_is_all_resident(void **state) {
+    (void)state;
+    assert_ran(RUN("grid_barrier", .grid = {264}, .cooperative = true));
+    for (int block = 0; block < 264; block++)
+        assert_int_equal(data[1 + block], 264);
+}
+
 static void calls_recurse_and_go_through_pointers(void **state) {
     (void)state;
     assert_ran(RUN("calls", .block = {64}));
@@ -154,6 +161,7 @@ int main(void) {
         TEST(lanes_take_a_lock_in_turn),
         TEST(blocks_wait_for_each_other_and_the_host),
         TEST(a_cluster_has_a_barrier),
+        TEST(a_cooperative_grid_is_all_resident),
         TEST(calls_recurse_and_go_through_pointers),
         TEST(variables_are_initialised_and_reachable),
         TEST(printf_prints_and_assert_fails),

@@ -215,6 +215,12 @@ static void take_address(struct decoder *decoder, struct instruction *instructio
     instruction->offset = value.offset;
 }
 
+static bool at_predicate(struct decoder *decoder) {
+    size_t number;
+    const struct name *name = find_name(decoder, decoder->lexer.token, &number);
+    return peek(&decoder->lexer) == '!' || (name && name->declared.type == TYPE_PRED);
+}
+
 static void take_operands(struct decoder *decoder, struct instruction *instruction) {
     struct lexer *lexer = &decoder->lexer;
     do {
@@ -222,6 +228,8 @@ static void take_operands(struct decoder *decoder, struct instruction *instructi
             take_address(decoder, instruction);
             continue;
         }
+        /* At run time cp.async could not tell its optional predicate from a size. */
+        decoder->failed |= instruction->is.opcode == OP_COPY_ASYNC && at_predicate(decoder);
         bool vector = take_if(lexer, '{');
         if (vector && instruction->is.opcode == OP_MOV)
             instruction->is.opcode = instruction->operand_count ? OP_PACK : OP_UNPACK;

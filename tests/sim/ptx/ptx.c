@@ -90,19 +90,26 @@ const char *ptx_kernel_name(const struct ptx_kernel *kernel) {
     return kernel->info.name;
 }
 
-/* PyTorch compiles the body of its 8-wide kernel for sm_90 and sm_100 only, so in its compute_120
- * PTX that is a bare `ret`. The 4-wide sibling has the same arguments and elements per block. */
-static void replace_hollow_body(struct ptx_kernel *kernel) {
-    static const char wide[] = "29vectorized_elementwise_kernelILi8E";
-    const char *found = strstr(kernel->info.name, wide);
-    if (!found || kernel->program->functions.at[0]->code.at[0].is.opcode != OP_RET)
-        return;
+/* The kernel of that name with 4 in place of the 8 that `digit` points to. */
+static const struct symbol *narrower_sibling(const struct ptx_kernel *kernel, const char *digit) {
     char *name = must_have(strdup(kernel->info.name));
-    name[found - kernel->info.name + strlen(wide) - strlen("8E")] = '4';
+    name[digit - kernel->info.name] = '4';
     struct symbol *sibling = ptx_module_symbol(kernel->module, (struct text){name, strlen(name)});
     free(name);
+    return sibling;
+}
+
+/* PyTorch compiles some bodies only for certain devices, so that in its compute_120 PTX they are a
+ * bare `ret`. The 8-wide elementwise kernel has a 4-wide sibling with the same arguments and
+ * elements per block. Its CUTLASS kernels have none, and must not pass for having run. */
+static void replace_hollow_body(struct ptx_kernel *kernel) {
+    const char *wide = strstr(kernel->info.name, "vectorized_elementwise_kernelILi8E");
+    if (kernel->program->functions.at[0]->code.at[0].is.opcode != OP_RET ||
+        !(wide || strstr(kernel->info.name, "x_kernel_for_sm")))
+        return;
     ptx_free_program(kernel->program);
     kernel->program = NULL;
+    const struct symbol *sibling = wide ? narrower_sibling(kernel, strchr(wide, '8')) : NULL;
     if (sibling && sibling->definition) {
         kernel->params.count = kernel->info.param_bytes = 0;
         ptx_decode(kernel, sibling);

@@ -153,6 +153,8 @@ handler *ptx_scalar_handler(const struct instruction *instruction) {
     if (instruction->operand_count < 2 || instruction->operand_count > MAX_INPUTS + 1 ||
         instruction->operands[0] & IN_POOL)
         return reject;
+    if ((is->opcode == OP_MIN || is->opcode == OP_MAX) && instruction->operand_count > 3)
+        return reject;
     if (is->opcode == OP_UNPACK)
         return unpack;
     if (is->modifiers & CC || is->opcode == OP_ADDC || is->opcode == OP_SUBC ||
