@@ -109,7 +109,7 @@ enum { RECORD_VERSION = 1 };
     X(OP, OpRow, "op", 40000) \
     X(COMPILE, CompileRow, "compile", 2048) \
     X(SAMPLE, SampleRow, "sample", 512) \
-    X(SPAN, SpanRow, "span", 16384)
+    X(SPAN, SpanRow, "span", 10240)
 /* clang-format on */
 
 typedef enum {

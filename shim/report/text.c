@@ -185,16 +185,11 @@ Figure figure_things(uint64_t count, const char *noun) {
 /* Three digits. %f is avoided because it follows the host program's locale. */
 static Figure figure_scaled(double value, const char *unit) {
     Figure figure;
-    uint64_t hundredths = (uint64_t)(MIN(value, 1e15) * 100 + 0.5);
-    if (hundredths < 1000)
-        (void)snprintf(figure.text, sizeof figure.text, "%u.%02u%s", (unsigned)hundredths / 100,
-                       (unsigned)hundredths % 100, unit);
-    else if (hundredths < 9995)
-        (void)snprintf(figure.text, sizeof figure.text, "%u.%u%s", ((unsigned)hundredths + 5) / 100,
-                       ((unsigned)hundredths + 5) / 10 % 10, unit);
-    else
-        (void)snprintf(figure.text, sizeof figure.text, "%" PRIu64 "%s", (hundredths + 50) / 100,
-                       unit);
+    int decimals = value < 9.995 ? 2 : value < 99.95 ? 1 : 0;
+    uint64_t scale = decimals == 2 ? 100 : decimals == 1 ? 10 : 1;
+    uint64_t scaled = (uint64_t)(MIN(value, 1e15) * (double)scale + 0.5);
+    (void)snprintf(figure.text, sizeof figure.text, "%" PRIu64 "%s%.*" PRIu64 "%s", scaled / scale,
+                   decimals ? "." : "", decimals, scaled % scale, unit);
     return figure;
 }
 

@@ -25,7 +25,13 @@ json_t *document_string(const char *text) {
     return document_said(&mended);
 }
 
+/* jansson escapes every control character but DEL. */
 static int append_bytes(const char *bytes, size_t length, void *text) {
+    for (const char *control = NULL; (control = memchr(bytes, 0x7f, length)); bytes = control + 1) {
+        text_raw(text, bytes, (size_t)(control - bytes));
+        text_raw(text, "\\u007f", strlen("\\u007f"));
+        length -= (size_t)(control - bytes) + 1;
+    }
     text_raw(text, bytes, length);
     return 0;
 }

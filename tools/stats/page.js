@@ -212,7 +212,7 @@ function opTable(trace) {
 }
 
 function traceCard(trace) {
-  const caption = make(".caption.code", trace.ops.length ? "Point at an op." : "Its ops were not recorded.");
+  const caption = make(".caption.code", !trace.ops.length && "Its ops were not recorded.");
   const gpu = trace.graphs.reduce((sum, graph) => sum + graph.gpu_ns, 0);
   const facts = [
     things(trace.length, "op"),
@@ -233,7 +233,7 @@ function traces() {
   if (!run.traces.length) return make("p.soft", "No sequence of ops repeated, so there is no trace.");
   const cards = make("");
   return [
-    make("p.soft", "The sequences of ops that repeat, the busiest first.",
+    make("p.soft", "The sequences of ops that repeat, the busiest first. Point at an op for its details.",
       totals.traces > run.traces.length && ` tgshim-stats --graph shows all ${count(totals.traces)}.`),
     legend(["fused", observing ? "would fuse" : "fused: each outline is a group"],
       ["loose", "pointwise, but not fused"], ["opaque", "any other op"], ["place", "the next graph starts"]),
