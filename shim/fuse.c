@@ -10,14 +10,17 @@
 
 /* A run whose addresses never rest would pay for guards that never pass, so after a few misses in a
  * row they are taken only now and then. */
-enum { RESTLESS_AFTER = 4, RESTLESS_RETRY = 16 };
+enum { RESTLESS_AFTER = 4, RESTLESS_RETRY = 8 };
+
+/* A run that has been steady for so many passes need not keep to old boundaries. */
+enum { CALM_AFTER = 8 };
 
 struct FuseMemo {
     RunGuards guards;
     Rewrite rewrite;
-    const Op *ops; /* the run's, when the rewrite last pointed at them */
-    uint32_t misses;
-    uint32_t replays; /* since TGSHIM_VERIFY's last check */
+    const Op *ops;         /* the run's, when the rewrite last pointed at them */
+    uint32_t hits, misses; /* in a row */
+    uint32_t replays;      /* since TGSHIM_VERIFY's last check */
     uint64_t told;
 };
 
@@ -37,6 +40,7 @@ static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run)
     }
     memo->ops = run->ops;
     describe_run(&scratch, &memo->told);
+    memo->hits = 0;
     memo->misses++;
     if (!rewrite->provisional &&
         (memo->misses <= RESTLESS_AFTER || memo->misses % RESTLESS_RETRY == 0))
@@ -60,6 +64,10 @@ bool fuse_run(FuseMemo **slot, const Run *run, Fused *result) {
     } else if (LIKELY(!rewrite->check_due &&
                       run_guards_pass(&memo->guards, rewrite, &scratch, run))) {
         memo->misses = 0;
+        if (UNLIKELY(rewrite->fenced) && ++memo->hits == CALM_AFTER) {
+            rewrite_drop_fences(rewrite);
+            memo->guards.valid = false;
+        }
         if (UNLIKELY(memo->ops != run->ops))
             rewrite_point(rewrite, memo->ops = run->ops);
     } else {

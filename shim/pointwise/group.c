@@ -302,7 +302,8 @@ Group group_next(Ir *ir, uint32_t first_step, uint32_t loop_limit) {
     uint32_t end = first_step, next = first_step;
     Reason stop = REASON_NONE;
     while (next < ir->steps.count && next - end < MAX_STEPS_IN_DEBT) {
-        stop = add_step(&grouper, next);
+        bool fenced = next > first_step && ir->steps.at[next].fenced;
+        stop = fenced ? REASON_HAZARD : add_step(&grouper, next);
         if (stop)
             break;
         next++;

@@ -22,6 +22,7 @@ typedef struct {
     uint32_t first_op, op_count;
     uint32_t first_node, node_count; /* none if it could not be decoded */
     Reason refusal;
+    bool fenced; /* it must begin a group */
     uint64_t bytes;
 } Step;
 

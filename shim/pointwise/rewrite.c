@@ -185,13 +185,33 @@ void rewrite_point(Rewrite *rewrite, const Op *ops) {
     rewrite->result.count = rewrite->outputs.count;
 }
 
+void rewrite_drop_fences(Rewrite *rewrite) {
+    rewrite->fences.count = 0;
+}
+
+static bool raise_fences(Rewrite *rewrite, Ir *ir) {
+    rewrite->fenced = false;
+    if (rewrite->fences.count != ir->run->count) {
+        rewrite->fences.count = 0;
+        if (!ARRAY_RESERVE(rewrite->fences, ir->run->count))
+            return false;
+        rewrite->fences.count = ir->run->count;
+        memset(rewrite->fences.at, false, ir->run->count);
+    }
+    for (Step *step = ir->steps.at; step < ir->steps.at + ir->steps.count; step++) {
+        step->fenced = rewrite->fences.at[step->first_op];
+        rewrite->fenced |= step->fenced;
+    }
+    return true;
+}
+
 bool rewrite_run(Rewrite *rewrite, Ir *ir, const Run *run) {
     rewrite->outputs.count = rewrite->arguments.count = rewrite->reliances.count =
         rewrite->watches.count = 0;
     rewrite->result = (Fused){.settled = true};
     rewrite->provisional = rewrite->check_due;
     wirings_trim();
-    if (!gather_run(ir, run))
+    if (!gather_run(ir, run) || !raise_fences(rewrite, ir))
         return false;
 
     bool ordered = false, postponed = false;
@@ -210,6 +230,8 @@ bool rewrite_run(Rewrite *rewrite, Ir *ir, const Run *run) {
         rewrite->result.settled &=
             group.state != REASON_PENDING && group.state != REASON_INGREDIENT;
         rewrite->provisional |= group.state == REASON_NO_MEMORY || group.state == REASON_INGREDIENT;
+        if (group.boundary == REASON_HAZARD && group.end_op < run->count)
+            rewrite->fences.at[group.end_op] = true;
         step = group.end_step;
     }
     rewrite->orders += ordered;
@@ -228,4 +250,5 @@ void rewrite_free(Rewrite *rewrite) {
     ARRAY_FREE(rewrite->arguments);
     ARRAY_FREE(rewrite->reliances);
     ARRAY_FREE(rewrite->watches);
+    ARRAY_FREE(rewrite->fences);
 }

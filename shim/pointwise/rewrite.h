@@ -41,6 +41,12 @@ typedef struct {
     uint32_t orders;     /* the rewrites that ordered a kernel */
     uint32_t checks;     /* the rewrites that TGSHIM_VERIFY checked */
     bool check_due;
+
+    /* For each op, whether a hazard has ended a group before it. Where addresses move, the
+     * allocator's reuse of blocks makes hazards come and go; keeping to the old boundaries keeps
+     * the same kernels, and so the same graph. */
+    ARRAY(bool) fences;
+    bool fenced; /* this rewrite kept to some */
 } Rewrite;
 
 /* Leaves the run's groups in `ir`. False when out of memory: the run must go as it came. */
@@ -48,6 +54,9 @@ bool rewrite_run(Rewrite *rewrite, Ir *ir, const Run *run);
 
 /* Points the result at this pass's own ops. */
 void rewrite_point(Rewrite *rewrite, const Op *ops);
+
+/* The next planning forms its groups afresh. */
+void rewrite_drop_fences(Rewrite *rewrite);
 
 void rewrite_free(Rewrite *rewrite);
 

@@ -399,7 +399,18 @@ TEST(scalars_addresses_and_sizes_change_without_a_compile) {
 TEST(a_moved_address_is_checked_for_hazards_again) {
     assert_int_equal(scale_twice(block(0), SIZE, 0).count, 1);
     assert_int_equal(scale_twice(block(1) + 16, SIZE, 0).fused_ops, 0);
-    assert_int_equal(scale_twice(block(0), SIZE, 0).count, 1);
+}
+
+TEST(a_boundary_outlasts_its_hazard_until_the_run_is_steady) {
+    ISSUE(negate, vector(1), vector(0));
+    ISSUE(negate, vector(1), vector(1));
+    ISSUE(negate, vector(2), flat(block(1) + 4, SIZE));
+    assert_int_equal(fuse().count, 2);
+    for (uint64_t pass = 0; pass < 30; pass++) {
+        Item *last = (Item *)fake.ops[2].arguments;
+        last->operands[1].address = block(3 + MIN(pass, 2));
+        assert_int_equal(fuse().count, pass < 11 ? 2 : 1);
+    }
 }
 
 TEST(an_unaligned_address_takes_another_kernel) {
@@ -520,6 +531,7 @@ int main(void) {
         CASE(an_overwritten_store_goes_with_its_loads),
         CASE(scalars_addresses_and_sizes_change_without_a_compile),
         CASE(a_moved_address_is_checked_for_hazards_again),
+        CASE(a_boundary_outlasts_its_hazard_until_the_run_is_steady),
         CASE(an_unaligned_address_takes_another_kernel),
         CASE(padding_does_not_make_it_plan_again),
         CASE(the_halves_of_a_split_tensor_must_keep_equal_scalars),
