@@ -1,11 +1,10 @@
 #include "pointwise/compiler.h"
 
 #include "driver/real.h"
+#include "pointwise/nvrtc_fence.h"
 #include "pointwise/nvrtc_search.h"
 #include "pointwise/origin.h"
 #include "pointwise/pointwise.h"
-#include "pointwise/worker.h"
-#include "process.h"
 #include "report/events.h"
 
 #include <inttypes.h>
@@ -13,8 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define NVRTC_FUNCTIONS(X)    \
     X(nvrtcCreateProgram)     \
@@ -26,66 +23,23 @@
     X(nvrtcDestroyProgram)
 
 /* sinf and its kin keep a few words on the stack for huge arguments. That is no spill. */
-enum { MAX_STACK_BYTES = 256, MAX_EXIT_HANDLERS = 64 };
+enum { MAX_STACK_BYTES = 256 };
 
 static struct {
-    bool searched, has_compiled;
+    bool searched;
     int version; /* 1209 */
     char identity[64];
-    unsigned exit_handlers;
 #define X(name) __typeof__(name) *name;
     NVRTC_FUNCTIONS(X)
 #undef X
 } nvrtc;
 
-/* Exit destroys NVRTC's static objects, which crashes a compile that is under way. NVRTC registers
- * their destructors during its first compile, and exit handlers run newest first, so ours is
- * registered anew after each. That leaves the first compile bare, so it is one of nothing. And as
- * exit() runs its own thread's thread-local destructors before any handler, the main thread gets
- * one of those too. */
-static void stop_before_destructors(void) {
-    if (!process_forked)
-        worker_stop();
-}
-
-static void stop_at_main_exit(void *unused) {
-    (void)unused;
-    stop_before_destructors();
-}
-
-int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *library_symbol);
-
-__attribute__((constructor)) static void watch_main_exit(void) {
-    if (syscall(SYS_gettid) == getpid())
-        __cxa_thread_atexit_impl(stop_at_main_exit, NULL, &nvrtc);
-}
-
-/* A child forked in the middle of NVRTC would inherit its locks and the loader's, held by nobody,
- * and hang in exit(). The wait is bounded, because fork holds locks that NVRTC may want. */
-static pthread_mutex_t in_nvrtc = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local bool fork_holds_nvrtc;
-
-static void before_fork(void) {
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec += WORKER_PATIENCE_S;
-    fork_holds_nvrtc = !process_forked && pthread_mutex_timedlock(&in_nvrtc, &limit) == 0;
-}
-
-static void after_fork(void) {
-    if (fork_holds_nvrtc)
-        pthread_mutex_unlock(&in_nvrtc);
-}
-
-static void leave_nvrtc(void) {
-    if (nvrtc.exit_handlers < MAX_EXIT_HANDLERS && atexit(stop_before_destructors) == 0)
-        nvrtc.exit_handlers++;
-    pthread_mutex_unlock(&in_nvrtc);
-}
-
 static const char *load(int driver_version, int arch, NvrtcLibrary *library) {
     if (!nvrtc_search(driver_version, arch, real_dlsym, library))
         return library->problem;
+    const void *code = real_dlsym(library->handle, "nvrtcGetErrorString");
+    if (!fence_raise(code))
+        return "NVRTC cannot be kept from taking over the program's signals";
 #define X(name)                                             \
     if (!(nvrtc.name = real_dlsym(library->handle, #name))) \
         return "NVRTC lacks " #name;
@@ -93,18 +47,17 @@ static const char *load(int driver_version, int arch, NvrtcLibrary *library) {
 #undef X
     nvrtc.version = library->major * 100 + library->minor;
     snprintf(nvrtc.identity, sizeof nvrtc.identity, "%d.%d %016" PRIx64, library->major,
-             library->minor, origin_of_address(nvrtc.nvrtcCompileProgram));
+             library->minor, origin_of_address(code));
     return NULL;
 }
 
 const char *compiler_open(int driver_version, int arch) {
     if (!nvrtc.searched) {
         nvrtc.searched = true;
-        pthread_atfork(before_fork, after_fork, after_fork);
         NvrtcLibrary library;
-        pthread_mutex_lock(&in_nvrtc);
+        fence_enter();
         const char *problem = load(driver_version, arch, &library);
-        leave_nvrtc();
+        fence_leave();
         if (problem)
             report_aside(REASON_NO_NVRTC, problem);
     }
@@ -179,26 +132,15 @@ static Reason build(const char *text, int arch, Compiled *compiled) {
     return outcome;
 }
 
-static Reason build_guarded(const char *text, int arch, Compiled *compiled) {
-    *compiled = (Compiled){.problem = "NVRTC failed"};
-    pthread_mutex_lock(&in_nvrtc);
-    Reason outcome = build(text, arch, compiled);
-    leave_nvrtc();
-    return outcome;
-}
-
 Reason compiler_run(const char *source, int arch, Compiled *compiled) {
-    uint64_t began = now_ns();
-    if (!nvrtc.has_compiled) {
-        nvrtc.has_compiled = true;
-        build_guarded("__global__ void nothing() {}", arch, compiled);
-        free(compiled->cubin);
-    }
-    *compiled = (Compiled){0};
+    *compiled = (Compiled){.problem = "NVRTC failed"};
     char *text;
     if (asprintf(&text, "%s\n%s", pointwise_prelude, source) < 0)
         return REASON_NO_MEMORY;
-    Reason outcome = build_guarded(text, arch, compiled);
+    uint64_t began = now_ns();
+    fence_enter();
+    Reason outcome = build(text, arch, compiled);
+    fence_leave();
     compiled->took_ns = now_ns() - began;
     free(text);
     return outcome;

@@ -1,11 +1,14 @@
 /* A plain CUDA program whose step is three launches of a look-alike of PyTorch's add. It prints a
  * digest of every step's results. Each argument is NAME=VALUE:
  *
- *   flaw, build   what is loaded                 steps, count   how many steps, on how many floats
- *   devices       over how many the steps go     rare=STEP      from then on the data holds
- * RARE_VALUE event=NAME    one of `events`, which happens after step `at`; or, with at=compile, as
- * soon as NVRTC has been loaded and `delay` milliseconds have passed settle=1      between steps,
- * waits until the shim's helper thread has nothing to do */
+ *   flaw, build   what is loaded
+ *   steps, count  how many steps, on how many floats
+ *   devices       on how many each step runs
+ *   rare          the step from which the data holds RARE_VALUE
+ *   event         one of `events`
+ *   at            after which step it happens; or `compile`: once NVRTC is loaded, and `delay`
+ *                 milliseconds have passed
+ *   settle        1 to wait, between steps, until the shim's helper thread has nothing to do */
 #include "lookalike.h"
 
 #include <glob.h>
@@ -17,7 +20,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { TENSORS = 4, MAX_DEVICES = 2 };
+enum { TENSORS = 4, MAX_DEVICES = 2, FIRST_HELD_STEP = 2 };
 
 typedef struct {
     int ordinal;
@@ -173,7 +176,6 @@ static int is_builtins(struct dl_phdr_info *object, size_t size, void *unused) {
     return strstr(object->dlpi_name, "libnvrtc-builtins") != NULL;
 }
 
-/* An order is placed on the first held pass, which is the third. */
 static void await_compiler(void) {
     for (int turn = 0; !dl_iterate_phdr(is_builtins, NULL); turn++) {
         CHECK(turn == 60 * 1000);
@@ -214,7 +216,7 @@ int main(int argc, char **argv) {
     for (int index = 0; index < number("steps", "8"); index++) {
         for (int device = 0; device < devices; device++)
             digest = step(&works[device], index, digest);
-        if (index == (at_compile ? 3 : number("at", "-1"))) {
+        if (index == (at_compile ? FIRST_HELD_STEP : number("at", "-1"))) {
             if (at_compile)
                 await_compiler();
             happen(&works[devices - 1]);

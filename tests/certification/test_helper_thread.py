@@ -10,13 +10,10 @@ ASYNC = {"TGSHIM_COMPILE": "async"}
 DELAYS_MS = [0, 10, 20, 35, 50, 70, 100, 140]
 
 
-@pytest.mark.parametrize(
-    ("event", "moment"),
-    [("exit", "compile"), ("signal", "compile"), ("exit_on_thread", "later_compile")],
-)
-def test_exit_during_a_compile(event, moment):
+@pytest.mark.parametrize("event", ["exit", "signal", "exit_on_thread"])
+def test_exit_during_a_compile(event):
     for delay in DELAYS_MS:
-        result = run(PROGRAMS / "loop", f"event={event}", f"at={moment}", f"delay={delay}", env=ASYNC)
+        result = run(PROGRAMS / "loop", f"event={event}", "at=compile", f"delay={delay}", env=ASYNC)
         assert (result.stdout, result.stderr) == ("exiting\n", "")
 
 
