@@ -1,5 +1,7 @@
 /* Gives a stand-in every export that the real library has, so that programs which name a function
  * without calling it still load. One that nothing else defines stops the process with its name. */
+#ifdef NAMES /* the file that lists them */
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -14,6 +16,6 @@ _Noreturn static void stop(const char *name) {
         stop(#symbol);                        \
     }
 
-#ifdef NAMES /* the file that lists them */
 #include NAMES
+
 #endif

@@ -25,6 +25,8 @@ $(SIM_ENGINE_OBJECTS): COMPILE += -O3 -ffp-contract=off -fno-math-errno -fno-str
 $(SIM_DRIVER_OBJECTS): COMPILE += -I$(SIM_GENERATED) -fno-semantic-interposition
 $(SIM_DRIVER_OBJECTS): | $(SIM_GENERATED)/driver_entries.inc $(SIM_GENERATED)/driver_errors.inc
 
+tidy-tests/sim/%: TIDY_FLAGS += -I$(SIM_GENERATED)
+
 $(SIM_GENERATED)/driver_entries.inc: tests/sim/driver/entries.awk $(CUDA_INCLUDE)/cuda.h
 	@mkdir -p $(@D)
 	awk -f $< $(CUDA_INCLUDE)/cuda*Typedefs.h >$@

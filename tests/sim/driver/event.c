@@ -82,7 +82,8 @@ static struct op shared_op(enum op_kind kind, struct shared_event *shared) {
     uint64_t recorded =
         __atomic_add_fetch(&shared->recorded, kind == OP_WRITE_VALUE, __ATOMIC_ACQ_REL);
     return (struct op){.kind = kind,
-                       .value = {(uintptr_t)&shared->completed, recorded, sizeof recorded}};
+                       .value = {(uintptr_t)&shared->completed, recorded, sizeof recorded,
+                                 CU_STREAM_WAIT_VALUE_GEQ}};
 }
 
 void event_record(CUevent event, CUstream stream) {

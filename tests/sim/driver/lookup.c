@@ -1,4 +1,5 @@
-/* Finding entry points and error names, as the driver version in force would have them. */
+/* Finding entry points as the driver version in force would have them, and what it says of errors.
+ */
 #include "base.h"
 
 #include <dlfcn.h>
@@ -97,4 +98,19 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
 
 CUresult cuGetErrorString(CUresult error, const char **text) {
     return cuGetErrorName(error, text);
+}
+
+/* The error log stays empty here, so a callback is never called. */
+CUresult cuLogsRegisterCallback(CUlogsCallback callback, void *argument,
+                                CUlogsCallbackHandle *handle) {
+    (void)argument;
+    REQUIRE(callback, INVALID_VALUE);
+    if (handle)
+        *handle = (CUlogsCallbackHandle)callback;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle handle) {
+    REQUIRE(handle, INVALID_VALUE);
+    return CUDA_SUCCESS;
 }

@@ -28,10 +28,10 @@ void stop(const char *format, ...) {
 }
 
 void *resize(void *memory, size_t size) {
-    memory = realloc(memory, size ? size : 1);
-    if (!memory)
+    void *moved = realloc(memory, size ? size : 1);
+    if (!moved)
         stop("out of host memory");
-    return memory;
+    return moved;
 }
 
 void *allocate(size_t size) {

@@ -1,2 +1,2 @@
 #define CUDA_API_PER_THREAD_DEFAULT_STREAM
-#include "streamed.c" // NOLINT(bugprone-suspicious-include)
+#include "streamed.c"
