@@ -4,7 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-OPTIONS = ["--tool=callgrind", "--instr-atstart=no", "--compress-strings=no", "--compress-pos=no"]
+OPTIONS = [
+    "--tool=callgrind", "--instr-atstart=no", "--separate-threads=yes", "--compress-strings=no",
+    "--compress-pos=no",
+]  # fmt: skip
 
 
 @dataclass

@@ -77,7 +77,8 @@ def count(cache: str, plan: list[tuple[str, int, int]]) -> list[callgrind.ShimCo
                 if skipped:
                     worker.call("run", skipped)
                 worker.call("run_counted", str(BUILD / "bench/callgrind.so"), counted)
-        return [callgrind.read_dump(Path(folder, f"dump.{n + 1}")) for n in range(len(plan))]
+        # Thread 1 is the program's own; the watchdog writes the record, and another compiles.
+        return [callgrind.read_dump(Path(folder, f"dump.{n + 1}-01")) for n in range(len(plan))]
 
 
 def instructions(cache: str, rounds: int) -> None:
@@ -88,7 +89,7 @@ def instructions(cache: str, rounds: int) -> None:
         ops = rounds * OPS_A_STEP
         each = cost.instructions.total() / ops
         show(f"instructions for a {kind} op", f"{each:.0f}", each <= target, str(target))
-        largest = cost.instructions.most_common(8)
+        largest = cost.instructions.most_common(12)
         print("    " + ", ".join(f"{name} {total / ops:.0f}" for name, total in largest))
     others = [f"{n} x{calls}" for n, calls in held.libc_calls.items() if not STEADY_CALLS.search(n)]
     show("allocations and system calls, steady", ", ".join(others) or "none", not others, "none")
