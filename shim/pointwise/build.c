@@ -30,7 +30,8 @@ static Reason back_inside(Reason outcome) {
 }
 
 static Reason find_target(CUcontext context, Target *target) {
-    static bool cache_chosen;
+    static bool prepared;
+    static uint64_t own_build;
     Device *entered = device_enter(context);
     if (!entered)
         return REASON_UNTESTED;
@@ -39,13 +40,14 @@ static Reason find_target(CUcontext context, Target *target) {
 
     worker_step_out();
     const char *compiler = compiler_open(device.driver_version, device.arch);
-    if (compiler && !cache_chosen) {
+    if (compiler && !prepared) {
         cache_choose(options.cache_dir);
-        cache_chosen = true;
+        own_build = origin_of_address(build_step);
+        prepared = true;
     }
     *target = (Target){.context = context, .arch = device.arch};
     snprintf(target->setting, sizeof target->setting, "tgshim %016" PRIx64 ", %s, NVRTC %s\n",
-             origin_of_address(build_step), device.identity, compiler ? compiler : "");
+             own_build, device.identity, compiler ? compiler : "");
     return back_inside(compiler ? REASON_NONE : REASON_NO_NVRTC);
 }
 

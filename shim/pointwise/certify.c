@@ -163,9 +163,10 @@ static Reason try_bulk(Examination *exam) {
     Reason outcome = REASON_NONE;
     for (uint64_t count = FIRST_BULK; !outcome && wants_bulk(exam); count = MIN(2 * count, most)) {
         begin_round(exam);
-        add_segment(exam, count, FILL_ORDINARY, NULL);
+        uint64_t odd = exam->rounds % 2; /* a foreach kernel then takes its other path throughout */
+        add_segment(exam, count + odd, FILL_ORDINARY, NULL);
         if (exam->formula->scalar_count)
-            add_with_other_scalars(exam, count, FILL_ORDINARY);
+            add_with_other_scalars(exam, count + odd, FILL_ORDINARY);
         outcome = finish_round(exam);
     }
     return outcome;

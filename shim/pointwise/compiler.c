@@ -27,6 +27,7 @@ enum { MAX_STACK_BYTES = 256 };
 
 static struct {
     bool searched;
+    NvrtcLibrary library;
     int version; /* 1209 */
     char identity[64];
 #define X(name) __typeof__(name) *name;
@@ -54,9 +55,8 @@ static const char *load(int driver_version, int arch, NvrtcLibrary *library) {
 const char *compiler_open(int driver_version, int arch) {
     if (!nvrtc.searched) {
         nvrtc.searched = true;
-        NvrtcLibrary library;
         fence_enter();
-        const char *problem = load(driver_version, arch, &library);
+        const char *problem = load(driver_version, arch, &nvrtc.library);
         fence_leave();
         if (problem)
             report_aside(REASON_NO_NVRTC, problem);
@@ -66,7 +66,7 @@ const char *compiler_open(int driver_version, int arch) {
 
 static nvrtcResult compile(nvrtcProgram program, int arch) {
     char target[32];
-    snprintf(target, sizeof target, "-arch=sm_%d", arch);
+    snprintf(target, sizeof target, "-arch=sm_%d", nvrtc_target(&nvrtc.library, arch));
     const char *flags[8] = {target,      "-std=c++17",         "--fmad=false",
                             "-lineinfo", "--ptxas-options=-v", "-default-device"};
     int count = 6;

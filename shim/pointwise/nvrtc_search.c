@@ -13,18 +13,24 @@ typedef struct {
     NvrtcLibrary *found;
 } Wanted;
 
-static bool knows_arch(const Wanted *wanted, void *handle) {
+static bool read_archs(const Wanted *wanted, void *handle) {
     __typeof__(nvrtcGetNumSupportedArchs) *count_archs =
         wanted->symbol(handle, "nvrtcGetNumSupportedArchs");
     __typeof__(nvrtcGetSupportedArchs) *list_archs =
         wanted->symbol(handle, "nvrtcGetSupportedArchs");
-    int archs[256], count = 0;
-    if (!count_archs || !list_archs || count_archs(&count) || count > 256 || list_archs(archs))
-        return false;
-    for (int index = 0; index < count; index++)
-        if (archs[index] == wanted->arch)
-            return true;
-    return wanted->arch == 0;
+    NvrtcLibrary *found = wanted->found;
+    return count_archs && list_archs && !count_archs(&found->arch_count) &&
+           found->arch_count <= NVRTC_MAX_ARCHS && !list_archs(found->archs);
+}
+
+int nvrtc_target(const NvrtcLibrary *nvrtc, int arch) {
+    int best = 0;
+    for (int index = 0; index < nvrtc->arch_count; index++) {
+        int known = nvrtc->archs[index];
+        if (known / 10 == arch / 10 && known <= arch && known > best)
+            best = known;
+    }
+    return best;
 }
 
 /* NVRTC asks the loader for this by soname, and pip's copy is on no search path. Once it is
@@ -49,7 +55,7 @@ static const char *objection(const Wanted *wanted, void *handle) {
     /* A driver loads the machine code of any minor release of its own major one. */
     if (found->major > wanted->newest)
         return "is newer than the driver";
-    if (!knows_arch(wanted, handle))
+    if (!read_archs(wanted, handle) || (wanted->arch && !nvrtc_target(found, wanted->arch)))
         return "does not know this GPU";
     return load_builtins(found) ? NULL : "lacks its builtins library";
 }

@@ -45,10 +45,11 @@ static bool name_certificate(Certificate *certificate) {
 
     /* A copy or a memset is the driver's. Code of unknown origin must equal no other. */
     certificate->cacheable = !kernel || kernel->origin;
-    uint64_t origin = !kernel ? 0 : kernel->origin ? kernel->origin : ++store.unknown_origins;
+    uint64_t origin = kernel ? kernel->origin : 0;
+    uint64_t serial = certificate->cacheable ? 0 : ++store.unknown_origins;
     if (asprintf(&certificate->key,
-                 "formula %s\ncandidates %016" PRIx64 "\norigin %016" PRIx64 "\n", formula->key,
-                 bodies, origin) >= 0)
+                 "formula %s\ncandidates %016" PRIx64 "\norigin %016" PRIx64 " %" PRIu64 "\n",
+                 formula->key, bodies, origin, serial) >= 0)
         return true;
     certificate->key = NULL;
     return false;

@@ -86,14 +86,15 @@ static void exit_at_once(Work *work) {
     exit(0);
 }
 
+/* Not async-signal-safe, but programs do it. */
 static void exit_in_handler(int signal_number) {
     (void)signal_number;
-    exit_at_once(NULL); /* NOLINT(bugprone-signal-handler): programs do this */
+    exit_at_once(NULL);
 }
 
 static void exit_on_signal(Work *work) {
     (void)work;
-    signal(SIGTERM, exit_in_handler);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = exit_in_handler}, NULL);
     kill(getpid(), SIGTERM);
     pause();
 }

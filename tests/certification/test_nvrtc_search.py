@@ -68,6 +68,11 @@ def test_one_without_its_builtins_is_passed_over(search):
     assert search(files, driver=14000, CONDA_PREFIX="conda", CUDA_HOME="cuda") == files[1]
 
 
+def test_a_newer_gpu_of_a_generation_that_it_knows_is_served(search):
+    files = ["cuda/lib/libnvrtc.so.13"]
+    assert search(files, arch=93, CUDA_HOME="cuda") == files[0]
+
+
 def test_one_that_does_not_know_the_gpu_is_passed_over(search):
     assert search(["cuda/lib/libnvrtc.so.13"], arch=9990, CUDA_HOME="cuda").endswith(
         "does not know this GPU"

@@ -43,8 +43,8 @@ def test_a_row_is_refused_when_the_original_differs_anywhere():
     flaws = HARMLESS_FLAWS + FLAWS
     answers = place(*(f"{flaw}:right" for flaw in flaws))
     found = {flaw: answer[:2] for flaw, answer in zip(flaws, answers, strict=True)}
-    expected = {flaw: ("not_certified", "ingredient") for flaw in FLAWS}
-    assert found == expected | {flaw: ("none", "none") for flaw in HARMLESS_FLAWS}
+    expected = dict.fromkeys(FLAWS, ("not_certified", "ingredient"))
+    assert found == expected | dict.fromkeys(HARMLESS_FLAWS, ("none", "none"))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,120 @@
+/* The kernel store's bookkeeping, without a device: what is shared, what is bounded, what is freed.
+ */
+#include "pointwise/entries.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <cmocka.h>
+
+static CUcontext const here = (CUcontext)0x10, elsewhere = (CUcontext)0x20;
+static Formula formula = {.key = "add", .candidate_count = 1, .candidates = {"return x0;"}};
+static int recipes;
+
+static void release(void *recipe) {
+    (void)recipe;
+    recipes--;
+}
+
+static Certificate *certificate_of(CUcontext context, Kernel *kernel) {
+    uint8_t arguments[8] = {0};
+    Op op = {.token.kernel = kernel, .size = sizeof arguments, .arguments = arguments};
+    return store_certificate(context, &op, &(Item){.formula = &formula});
+}
+
+static FusedKernel *order(CUcontext context, Kernel *original, const char *source, uint64_t saved) {
+    Ingredient ingredient = {certificate_of(context, original), "add"};
+    recipes++;
+    return store_order(&(Order){.context = context,
+                                .id = "id",
+                                .source = source,
+                                .entry = "entry",
+                                .ingredients = &ingredient,
+                                .ingredient_count = 1,
+                                .bytes_saved = saved,
+                                .release = release});
+}
+
+static int tear_down(void **state) {
+    (void)state;
+    store_forget(NULL);
+    service_due = false;
+    return recipes != 0 || store_hottest();
+}
+
+static void a_formula_has_a_certificate_for_each_kernel_and_context(void **state) {
+    (void)state;
+    Kernel kernels[2] = {{.origin = 1}, {.origin = 2}};
+    Certificate *first = certificate_of(here, &kernels[0]);
+    assert_int_equal(certificate_state(first), REASON_PENDING);
+    assert_ptr_equal(first, certificate_of(here, &kernels[0]));
+    assert_ptr_not_equal(first, certificate_of(here, &kernels[1]));
+    assert_ptr_not_equal(first, certificate_of(elsewhere, &kernels[0]));
+    assert_false(service_due);
+}
+
+static void orders_are_equal_only_with_the_same_source_originals_and_context(void **state) {
+    (void)state;
+    Kernel known = {.origin = 1}, reloaded = {.origin = 1}, rebuilt = {.origin = 2};
+    Kernel unknown[2] = {{0}};
+    FusedKernel *first = order(here, &known, "source", 0);
+    assert_true(service_due && first->cacheable);
+    assert_ptr_equal(first, order(here, &reloaded, "source", 0));
+    assert_int_equal(recipes, 1);
+    assert_ptr_not_equal(first, order(here, &rebuilt, "source", 0));
+    assert_ptr_not_equal(first, order(here, &known, "other source", 0));
+    assert_ptr_not_equal(first, order(elsewhere, &known, "source", 0));
+
+    FusedKernel *stranger = order(here, &unknown[0], "source", 0);
+    assert_false(stranger->cacheable);
+    assert_ptr_not_equal(stranger, order(here, &unknown[1], "source", 0));
+}
+
+static void a_kernel_that_many_groups_want_goes_first(void **state) {
+    (void)state;
+    Kernel original = {.origin = 1};
+    FusedKernel *large = order(here, &original, "large", 50), *shared = NULL;
+    for (int layer = 0; layer < 12; layer++)
+        shared = order(here, &original, "shared", 5);
+    assert_ptr_equal(store_hottest(), shared);
+    store_settle(shared, REASON_NOT_CERTIFIED);
+    assert_ptr_equal(store_hottest(), large);
+    assert_int_equal(recipes, 1);
+}
+
+static int orders_until_full(size_t source_size) {
+    static Kernel original = {.origin = 1};
+    char *source = memset(calloc(source_size + 1, 1), ' ', source_size);
+    int accepted = 0;
+    for (; accepted < 5000; accepted++) {
+        source[sprintf(source, "%d", accepted)] = ' ';
+        if (!order(here, &original, source, 0))
+            break;
+    }
+    free(source);
+    assert_int_equal(recipes, accepted);
+    store_forget(NULL);
+    return accepted;
+}
+
+static void the_store_is_bounded_by_count_and_bytes_and_forgetting_makes_room(void **state) {
+    (void)state;
+    assert_in_range(orders_until_full(1 << 20), 8, 48);
+    assert_int_equal(orders_until_full(16), 1024);
+    assert_true(store_has_room(1 << 20));
+    assert_false(store_has_room(32 << 20));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(a_formula_has_a_certificate_for_each_kernel_and_context,
+                                  tear_down),
+        cmocka_unit_test_teardown(orders_are_equal_only_with_the_same_source_originals_and_context,
+                                  tear_down),
+        cmocka_unit_test_teardown(a_kernel_that_many_groups_want_goes_first, tear_down),
+        cmocka_unit_test_teardown(the_store_is_bounded_by_count_and_bytes_and_forgetting_makes_room,
+                                  tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
