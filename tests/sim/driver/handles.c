@@ -2,7 +2,10 @@
 
 #include <sys/mman.h>
 
-enum { MAX_HANDLES = 1 << 21 };
+enum { MAX_HANDLES = 1 << 21, SLOTS_PER_ROOT = 1 << 10 };
+
+/* LeakSanitizer, if present, must be told to look for pointers in the slots. */
+__attribute__((weak)) void __lsan_register_root_region(const void *start, size_t size);
 
 struct slot {
     struct slot *next_free;
@@ -30,6 +33,9 @@ void *handle_new(struct handles *handles) {
         handles->free_slots = slot->next_free;
     } else {
         slot = (struct slot *)(handles->slots + handles->used);
+        size_t root_size = SLOTS_PER_ROOT * slot_size(handles);
+        if (__lsan_register_root_region && handles->used % root_size == 0)
+            __lsan_register_root_region(slot, root_size);
         handles->used += slot_size(handles);
     }
     slot->live = true;

@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <uthash.h>
 
+enum { RECENT_SLOTS = 1021 };
+
 struct binary {
     const void *image;
     CUlibrary library;
@@ -23,6 +25,7 @@ struct symbol {
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct symbol *symbols;
+static struct symbol *recent[RECENT_SLOTS]; /* the full table's chains cost a launch cache misses */
 
 static void *allocate(size_t size) {
     void *memory = calloc(1, size);
@@ -45,6 +48,7 @@ EXPORT(void, __cudaUnregisterFatBinary, struct binary *binary) {
     if (binary->library)
         DRIVER(cuLibraryUnload)(binary->library);
     pthread_mutex_lock(&registry_lock);
+    memset(recent, 0, sizeof recent);
     for (struct symbol *symbol = binary->symbols, *next; symbol && symbols; symbol = next) {
         next = symbol->next;
         HASH_DEL(symbols, symbol);
@@ -76,6 +80,13 @@ EXPORT(void, __cudaRegisterManagedVar, struct binary *binary, void **pointer, co
     add_symbol(binary, pointer, name, true);
 }
 
+static struct symbol *find_symbol(const void *host) {
+    struct symbol **slot = &recent[(uintptr_t)host % RECENT_SLOTS];
+    if (!*slot || (*slot)->host != host)
+        HASH_FIND_PTR(symbols, &host, *slot);
+    return *slot;
+}
+
 static CUresult load(struct binary *binary) {
     CUlibraryOption option = CU_LIBRARY_BINARY_IS_PRESERVED;
     void *value = (void *)1;
@@ -105,9 +116,8 @@ int find_kernel(const void *function, CUkernel *kernel) {
     CUresult result = need_context();
     if (result != CUDA_SUCCESS)
         return result;
-    struct symbol *symbol;
     pthread_mutex_lock(&registry_lock);
-    HASH_FIND_PTR(symbols, &function, symbol);
+    struct symbol *symbol = find_symbol(function);
     if (symbol && !symbol->kernel && (result = load(symbol->binary)) == CUDA_SUCCESS)
         result = DRIVER(cuLibraryGetKernel)(&symbol->kernel, symbol->binary->library, symbol->name);
     *kernel = symbol ? symbol->kernel : (CUkernel)function;
@@ -119,9 +129,8 @@ int find_variable(const void *shadow, CUdeviceptr *address, size_t *size) {
     int result = need_context();
     if (result != CUDA_SUCCESS)
         return result;
-    struct symbol *symbol;
     pthread_mutex_lock(&registry_lock);
-    HASH_FIND_PTR(symbols, &shadow, symbol);
+    const struct symbol *symbol = find_symbol(shadow);
     result = symbol ? (int)locate(symbol, address, size) : (int)cudaErrorInvalidSymbol;
     pthread_mutex_unlock(&registry_lock);
     return result;
