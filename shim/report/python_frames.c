@@ -8,39 +8,45 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DIRECT = -1, DEEPEST_STACK = 1024, CACHED_STRINGS = 512, LONGEST_NAME = 1024 };
+enum {
+    DIRECT = -1,
+    DEEPEST_STACK = 1024,
+    CACHED_STRINGS = 512,
+    CACHED_LINES = 1024,
+    LONGEST_NAME = 1024
+};
 
 /* Byte offsets in CPython's structures, on x86-64. */
 typedef struct {
     int minor;
     int top, top_inner; /* of the newest frame in the thread state, through a second pointer */
-    int code, previous; /* in a frame */
-    int file, name;     /* in a code object */
-    int ascii, unicode; /* of the letters in a string */
+    int code, previous, instruction;        /* in a frame */
+    int file, name, first_line, line_table; /* in a code object */
+    int ascii, unicode;                     /* of the letters in a string */
     const char *line_function;
 } Layout;
 
 static const Layout layouts[] = {
-    {10, 24, DIRECT, 32, 24, 104, 112, 48, 72, "PyFrame_GetLineNumber"},
-    {11, 56, 8, 32, 48, 112, 120, 48, 72, "PyCode_Addr2Line"},
-    {12, 56, 0, 0, 8, 112, 120, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
-    {13, 72, DIRECT, 0, 8, 112, 120, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
-    {14, 72, DIRECT, 0, 8, 112, 120, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
+    {10, 24, DIRECT, 32, 24, 96, 104, 112, 40, 120, 48, 72, "PyFrame_GetLineNumber"},
+    {11, 56, 8, 32, 48, 56, 112, 120, 72, 136, 48, 72, "PyCode_Addr2Line"},
+    {12, 56, 0, 0, 8, 56, 112, 120, 68, 136, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
+    {13, 72, DIRECT, 0, 8, 56, 112, 120, 68, 136, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
+    {14, 72, DIRECT, 0, 8, 56, 112, 120, 68, 136, 40, 56, "PyUnstable_InterpreterFrame_GetLine"},
 };
 
 enum {
     OBJECT_TYPE = 8,
-    STRING_LENGTH = 16,
+    OBJECT_LENGTH = 16,
     STRING_STATE = 32,
     STRING_IS_COMPACT = 1 << 5,
     STRING_IS_ASCII = 1 << 6,
     REFERENCE_TAGS = 3,
-    FRAME_INSTRUCTION_311 = 56,
+    BYTES_DATA = 32,
     CODE_INSTRUCTIONS_311 = 184,
 };
 
 /* Whose file it is. The user's line is the innermost of the last kind that the stack has. */
-typedef enum { OWNER_PYTHON, OWNER_TORCH, OWNER_PACKAGE, OWNER_USER } Owner;
+typedef enum { OWNER_PYTHON, OWNER_TORCH, OWNER_NAMELESS, OWNER_PACKAGE, OWNER_USER } Owner;
 
 static const struct {
     const char *pattern;
@@ -54,6 +60,8 @@ static const struct {
     {"*/lib64/python3.[0-9]*/*", OWNER_PYTHON},
     {"<frozen *>", OWNER_PYTHON},
     {"<shim>", OWNER_PYTHON},
+    {"__init__", OWNER_PYTHON},   /* under a specialised call of a class */
+    {"<string>", OWNER_NAMELESS}, /* python -c, but also a dataclass's methods */
     {"<eval_with_key>*", OWNER_TORCH},
     {"*/torchinductor_*/*", OWNER_TORCH},
     /* PyTorch may be built from source, anywhere. */
@@ -80,6 +88,9 @@ static struct {
     void *line_function;
     const void *code_type, *string_type;
     CachedString strings[CACHED_STRINGS];
+    struct {
+        uint64_t place, line;
+    } lines[CACHED_LINES];
 } python;
 
 static const char *pointer_at(const char *base, int offset) {
@@ -95,7 +106,7 @@ static const Layout *find_layout(void) {
         return NULL;
     const char *version = get_version();
     long minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
-    int after_number = version[strspn(version, "0123456789.")];
+    char after_number = version[strspn(version, "0123456789.")];
     for (size_t index = 0; index < COUNT_OF(layouts); index++)
         if (layouts[index].minor == minor && after_number != 'a' && after_number != 'b')
             return &layouts[index];
@@ -157,7 +168,7 @@ static const CachedString *read_string(const char *object) {
     if (!(state & STRING_IS_COMPACT) || width > sizeof(uint32_t))
         return &unreadable;
     size_t length = 0;
-    memcpy(&length, object + STRING_LENGTH, sizeof length);
+    memcpy(&length, object + OBJECT_LENGTH, sizeof length);
 
     char encoded[LONGEST_NAME];
     const char *bytes = object + python.layout->ascii;
@@ -187,20 +198,47 @@ static const char *code_of(const char *frame) {
     return code && pointer_at(code, OBJECT_TYPE) == python.code_type ? code : NULL;
 }
 
+static int ask_line(const char *frame, const char *code) {
+    if (python.layout->minor != 11)
+        return ((int (*)(const void *))python.line_function)(frame);
+    const char *instruction = pointer_at(frame, python.layout->instruction);
+    int (*line_at)(const void *, int) = python.line_function;
+    return line_at(code, (int)(instruction - (code + CODE_INSTRUCTIONS_311)));
+}
+
+/* Python finds a line by reading its table from the top, which takes tens of microseconds in a long
+ * script. Answers are kept under a hash of the place; since another code object may come to lie at
+ * the same address, that takes in its names, its first line and both ends of its table. */
+static uint64_t line_of(const char *frame, const char *code, const char *file, const char *name) {
+    enum { TABLE_END = 32 };
+    const Layout *layout = python.layout;
+    const char *table = pointer_at(code, layout->line_table);
+    size_t size = (size_t)pointer_at(table, OBJECT_LENGTH);
+    size_t end = MIN(size, TABLE_END);
+    uint64_t words[] = {(uintptr_t)code,
+                        (uintptr_t)file,
+                        (uintptr_t)name,
+                        (uintptr_t)table,
+                        size,
+                        (uint32_t)(uintptr_t)pointer_at(frame, layout->instruction),
+                        (uint32_t)(uintptr_t)pointer_at(code, layout->first_line),
+                        hash_bytes(table + BYTES_DATA, end),
+                        hash_bytes(table + BYTES_DATA + size - end, end)};
+    uint64_t place = hash_bytes(words, sizeof words);
+    __auto_type cached = &python.lines[place % CACHED_LINES];
+    if (cached->place != place) {
+        int line = ask_line(frame, code);
+        cached->place = place;
+        cached->line = (uint64_t)MAX(line, 0);
+    }
+    return cached->line;
+}
+
 static void describe(const char *frame, const char **file, uint64_t *line, const char **function) {
     const char *code = code_of(frame);
-    int number = 0;
-    if (python.layout->minor == 11) {
-        int (*line_at)(const void *, int) = python.line_function;
-        const char *instruction = pointer_at(frame, FRAME_INSTRUCTION_311);
-        number = line_at(code, (int)(instruction - (code + CODE_INSTRUCTIONS_311)));
-    } else {
-        int (*line_of)(const void *) = python.line_function;
-        number = line_of(frame);
-    }
-    *line = (uint64_t)MAX(number, 0);
     *file = read_string(pointer_at(code, python.layout->file))->text;
     *function = read_string(pointer_at(code, python.layout->name))->text;
+    *line = line_of(frame, code, *file, *function);
 }
 
 static const char *top_frame(void) {
@@ -216,13 +254,15 @@ PythonPlace python_site(SiteRow *site) {
     const char *innermost = NULL;
     const char *best = NULL;
     Owner best_owner = OWNER_PYTHON;
+    const char *last_file = NULL;
     const char *frame = top_frame();
     for (int depth = 0; frame && depth < DEEPEST_STACK && best_owner != OWNER_USER;
          depth++, frame = pointer_at(frame, python.layout->previous)) {
         const char *code = code_of(frame);
-        if (!code)
+        if (!code || pointer_at(code, python.layout->file) == last_file)
             continue;
-        Owner owner = read_string(pointer_at(code, python.layout->file))->owner;
+        last_file = pointer_at(code, python.layout->file);
+        Owner owner = read_string(last_file)->owner;
         innermost = innermost ?: frame;
         if (!best || owner > best_owner) {
             best = frame;

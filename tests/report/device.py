@@ -49,7 +49,10 @@ def read_counter():
     return value.value
 
 
-def steps(count, launches=[kernel(name) for name in ("first", "second", "third")]):  # noqa: B006
+USUAL = [kernel(name) for name in ("first", "second", "third")]
+
+
+def steps(count, launches=USUAL):
     for _ in range(count):
         for launch in launches * 2:
             launch()

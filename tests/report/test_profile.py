@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from report import line_of, run_script, script, stats
 
 PROFILE = {"TGSHIM_PROFILE": 1}

@@ -6,6 +6,7 @@ import signal
 import stat
 
 import pytest
+
 from report import document, run_script, stats
 
 STEPS = "import device\ndevice.steps(6)\nprint(device.read_counter())"
@@ -169,7 +170,6 @@ def test_output_that_fails_never_hurts_the_program(hardship):
         {preparation}
         import device
         device.steps(6)
-        device.kernel("first")
         print(device.read_counter(), signal.sigpending(), signal.pthread_sigmask(0, []))
         """,
         env={"TGSHIM_LOG": "all", **env},
@@ -205,7 +205,7 @@ def test_the_guards_and_graphs_channels():
         """
         import device
         device.steps(6)
-        device.steps(1, [*device.steps.__defaults__[0][:2], device.kernel("odd")])
+        device.steps(1, [*device.USUAL[:2], device.kernel("odd")])
         """,
         env={"TGSHIM_LOG": "guards,graphs"},
     )

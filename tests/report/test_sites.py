@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from report import break_counts, line_of, run_script, script, stats
 from support import BUILD, ROOT, run
+
+from report import break_counts, line_of, run_script, script, stats
 
 PROBE = """
 import ctypes, sys, sysconfig
@@ -123,6 +124,43 @@ def test_code_that_reuses_an_address_is_not_mistaken(python):
     )
     files = sorted(row["site"]["file"] for row in result.stats["breaks"])
     assert files == [f"cell{number}" for number in range(100, 140)]
+    result = run_script(
+        """
+        import device
+        for blanks in range(40):
+            exec(compile("\\n" * blanks + "device.synchronize()", "cell", "exec"))
+        """,
+        python=python,
+    )
+    assert sorted(row["site"]["line"] for row in result.stats["breaks"]) == list(range(1, 41))
+
+
+def test_frames_that_python_makes_up_are_not_the_users(python):
+    program = script(
+        """
+        import os, sys
+        sys.path.insert(0, os.path.dirname(__file__) + "/site-packages")
+        import library
+        for _ in range(100):
+            library.Plain()  # gets a frame of the interpreter's, once it is specialised
+            library.Generated()  # has an __init__ from "<string>"
+        """
+    )
+    source = """import dataclasses, device
+class Plain:
+    def __init__(self):
+        device.synchronize()
+@dataclasses.dataclass
+class Generated:
+    def __post_init__(self):
+        device.synchronize()
+"""
+    install(program, "library.py", source)
+    found = sites(run_script(program, python=python))
+    assert {key: row["count"] for key, row in found.items()} == {
+        ("<module>", 5): 100,
+        ("<module>", 6): 100,
+    }
 
 
 def test_a_program_that_is_all_installed_is_named_by_its_package():

@@ -11,8 +11,9 @@ import shutil
 import subprocess
 
 import pytest
-from report import SAMPLE, break_counts, document, stats, write_record
 from support import BUILD, ROOT
+
+from report import SAMPLE, break_counts, document, stats, write_record
 
 TEXT = SAMPLE.read_bytes()
 ROWS = [json.loads(line) for line in TEXT.splitlines()]
@@ -245,9 +246,10 @@ def test_damage_in_the_middle(tmp_path, damage):
         b"\xef\xbb\xbf" + TEXT,
         b"\xef\xbb\xbf\r\n \t\n" + TEXT.replace(b"\n", b" \r\n\n"),
         TEXT.rstrip(),
+        TEXT.replace(b'"mode":"on"', rb'"mode":"on\u0000"'),
         "\n".join(json.dumps(row, sort_keys=True) for row in ROWS).encode(),
     ],
-    ids=["crlf", "cr", "bom", "blanks", "no newline", "rewritten"],
+    ids=["crlf", "cr", "bom", "blanks", "no newline", "nul", "rewritten"],
 )
 def test_the_way_it_was_saved_changes_nothing(tmp_path, content):
     done = stats("--json", saved(tmp_path, content))
@@ -260,6 +262,8 @@ REFUSED = {
     "other JSON": (b'{"traceEvents": []}', "not a tgshim record"),
     "binary": (b"\x7fELF\2\1\1\0\0", "not a tgshim record"),
     "headless": (TEXT.partition(b"\n")[2], "not the header"),
+    "commented": (b"# my run\n" + TEXT, "not the header"),
+    "quoted version": (TEXT.replace(b'"version":1', b'"version":"1"', 1), "is not a number"),
     "half a header": (TEXT[:12], "cut off"),
     "gzip": (gzip.compress(TEXT, mtime=0), "compressed"),
     "UTF-16": (TEXT.decode().encode("utf-16"), "UTF-16"),
@@ -317,7 +321,8 @@ def test_ten_times_the_input_is_at_most_ten_times_the_instructions(tmp_path, vie
 
 def test_any_values_in_any_field_are_shown_without_a_crash(tmp_path):
     generator = random.Random(4)
-    bomb = "_Z1fI" + "N1aIiiEE" + "".join(f"S0_IS{n}_S{n}_E" for n in "123456789ABCDEFGHIJKLMNOPQRST")
+    doublings = "".join(f"S0_IS{n}_S{n}_E" for n in "123456789ABCDEFGHIJKLMNOPQRSTUVWXY")
+    bomb = f"_Z1fI1aIiiE{doublings}"
     for _ in range(6):
         rows = [dict(row) for row in ROWS[2:-1]]
         for row in rows:

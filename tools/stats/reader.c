@@ -190,7 +190,8 @@ static void end_process(Reader *reader, Ledger *run) {
 
 static ReadResult refuse_foreign(Reader *reader, const json_t *object) {
     const char *line = reader->line;
-    const char *hint = "";
+    const char *opening = "{\"format\":\"tgshim\"";
+    const char *hint = "; its first line is not the header, {\"format\":\"tgshim\",\"version\":1}";
     if (strncmp(line, "\x1f\x8b", 2) == 0 || strncmp(line, "\x28\xb5\x2f\xfd", 4) == 0)
         hint = "; it is compressed, so unpack it first";
     else if (strncmp(line, "\xff\xfe", 2) == 0 || strncmp(line, "\xfe\xff", 2) == 0 ||
@@ -198,9 +199,9 @@ static ReadResult refuse_foreign(Reader *reader, const json_t *object) {
         hint = "; it is UTF-16, so save it as UTF-8";
     else if (strcmp(line, "{") == 0 || line[0] == '[')
         hint = "; a record has one JSON object on each line";
-    else if (json_object_get(object, "type"))
-        hint = "; its first line is not the header";
-    else if (strncmp(line, "{\"format\":\"tgshim\"", MIN(reader->length, 18)) == 0)
+    else if (strcmp(json_string_value(json_object_get(object, "format")) ?: "", "tgshim") == 0)
+        hint = "; its \"version\" is not a number from 1 up";
+    else if (strncmp(line, opening, MIN(reader->length, strlen(opening))) == 0)
         hint = "; it is cut off in its first line";
     return fail(reader, READ_REFUSED, "not a tgshim record%s", hint);
 }
@@ -248,7 +249,7 @@ static ReadResult read_line(Reader *reader, Ledger *run) {
         return fail(reader, READ_REFUSED,
                     "line %zu nests too deeply; no tgshim record has such a line",
                     reader->line_number);
-    json_t *object = json_loadb(text, length, 0, NULL);
+    json_t *object = json_loadb(text, length, JSON_ALLOW_NUL, NULL);
     ReadResult result = read_object(reader, run, object);
     json_decref(object);
     return result;
