@@ -242,7 +242,7 @@ const Row elementwise_rows[] = {
 const Row foreach_rows[] = {
     {"zero", "ZeroFunctor<T,1,1,0>", ANY, "T()", "", {"0"}},
     {"copy", "UnaryOpFunctor<T,2,1,1>,Copy<T,T>", ANY, "T(T)", "", {"x"}},
-    {"copy", "CopyFunctor<T,U,2,1,1>,Copy<T,U>", ANY, "T(U)", "", {"x"}},
+    {"copy", "CopyFunctor<T,U,2,1,1>,Copy<T,U>", ANY & ~(1 << TYPE_U8), "T(U)", "", {"x"}},
 
     WITH_SCALAR("add", "plus", ANY, "wrap(x) + wrap(y)"),
     WITH_SCALAR("sub", "minus", NUMBERS, "wrap(x) - wrap(y)"),

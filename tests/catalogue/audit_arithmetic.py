@@ -15,8 +15,8 @@ import subprocess
 from collections import Counter, defaultdict
 from pathlib import Path
 
-import machine_code
-from described import describe
+from catalogue import machine_code
+from catalogue.query import describe
 
 # One kernel of each family that computes a functor's result by its own code, and how many copies
 # of the functor that may be. A foreach kernel has two loops of four, which may be unrolled further.

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from described import describe
+from catalogue.query import describe
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/fusion-catalogue.md"
 INTEGERS = ["u8", "i8", "i16", "i32", "i64"]

@@ -1,4 +1,4 @@
-import manual
+from catalogue import manual
 from support import BUILD
 
 

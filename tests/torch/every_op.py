@@ -25,7 +25,7 @@ OPS = [
         torch.full_like(x,1)  x[::2].contiguous()  torch.where(m,x,y)  x.masked_fill(m,1)
         x+y  x.add(True)  aten.add(one,x)  x*y  x.abs()  x==y  x>=y  x>1  x.maximum(y)  x.minimum(y)
         x.logical_and(y)  x.logical_or(y)  x.logical_xor(y)  x.logical_not()
-        each.zero_([x.clone()])  each.copy_([x.clone()],Y)  each.copy_([x.clone()],[other])
+        each.zero_([x.clone()])  each.copy_([x.clone()],Y)
         each.add(X,True)  each.mul(X,True)  each.add(X,Y)  each.mul(X,Y)  each.abs(X)
     """),
     (INTEGERS | FLOATS, """
@@ -38,6 +38,7 @@ OPS = [
     (INTEGERS | NARROW, """
         x**5  3**x  x**y  each.pow(X,5)  each.pow(3,X)  each.pow(X,Y)
     """),
+    (ANY - {"u8"}, "each.copy_([x.clone()],[other])"),
     (INTEGERS | {"bool"}, "x&y  x|y  x^y  ~x"),
     (INTEGERS, "x<<y  x>>y  x//y  x.div(y,rounding_mode='trunc')"),
     (FLOATS, """
