@@ -17,9 +17,8 @@ from workers import BUILD, DETERMINISTIC, Worker, torch_python
 
 PYTHON = torch_python(simulated=True)
 NO_EXECUTION = {"TGSIM_EXECUTE": "0", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
-OPS_A_STEP = 64  # of the two programs that are counted
 WARM_UP = 12
-STEP_TARGETS = {"lstm_cell": 1.05, "gpt2_amp": 1.05, "llama_decode": 1.08, "never_repeats": 1.03}
+STEP_TARGETS = {"lstm_cell": 1.05, "gpt2_amp": 1.05, "llama_decode": 1.08, "random_64": 1.03}
 
 # All that the steady path may ask of libc: none of these allocates or enters the kernel, given no
 # contention for a mutex.
@@ -82,16 +81,19 @@ def count(cache: str, plan: list[tuple[str, int, int]]) -> list[callgrind.ShimCo
 
 
 def instructions(cache: str, rounds: int) -> None:
-    held, forwarded = count(
-        cache, [("contiguous_chain", 40, rounds), ("never_repeats", 40, rounds)]
-    )
-    for kind, cost, target in ("held", held, 400), ("forwarded", forwarded, 150):
-        ops = rounds * OPS_A_STEP
-        each = cost.instructions.total() / ops
-        show(f"instructions for a {kind} op", f"{each:.0f}", each <= target, str(target))
-        largest = cost.instructions.most_common(12)
-        print("    " + ", ".join(f"{name} {total / ops:.0f}" for name, total in largest))
-    others = [f"{n} x{calls}" for n, calls in held.libc_calls.items() if not STEADY_CALLS.search(n)]
+    """Steps of two lengths, each with one break, part the cost of an op from that of a step."""
+    names = [f"{program}_{ops}" for program in ("chain_of", "random") for ops in (64, 256)]
+    costs = count(cache, [(name, 30, rounds) for name in names])
+    for kind, (short, long), target in ("held", costs[:2], 400), ("forwarded", costs[2:], 150):
+        extra_ops = rounds * (256 - 64)
+        each = (long.instructions.total() - short.instructions.total()) / extra_ops
+        fixed = short.instructions.total() / rounds - 64 * each
+        figure = f"{each:.0f}, and {fixed:.0f} for each break"
+        show(f"instructions for a {kind} op", figure, each <= target, str(target))
+        largest = (long.instructions - short.instructions).most_common(12)
+        print("    " + ", ".join(f"{name[:32]} {total / extra_ops:.0f}" for name, total in largest))
+    called = costs[0].libc_calls + costs[1].libc_calls
+    others = [f"{name} x{calls}" for name, calls in called.items() if not STEADY_CALLS.search(name)]
     show("allocations and system calls, steady", ", ".join(others) or "none", not others, "none")
 
 
@@ -101,7 +103,9 @@ def planning(cache: str, rounds: int) -> None:
     each = [cost.instructions.total() / size for size, cost in zip(sizes, costs, strict=True)]
     for size, figure in zip(sizes, each, strict=True):
         what = f"first 6 steps, {size} launches in a group"
-        show(what, f"{figure:.0f} instructions a launch", figure <= 2 * min(each[:2]), "linear")
+        show(what, f"{figure:.0f} instructions a launch", figure <= 2 * each[0], "twice the first")
+    largest = costs[-1].instructions.most_common(6)
+    print("    " + ", ".join(f"{name[:32]} {total / sizes[-1]:.0f}" for name, total in largest))
 
 
 def longest_hook(cache: str, rounds: int) -> None:

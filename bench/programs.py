@@ -7,16 +7,14 @@ from collections.abc import Callable
 import torch
 from workloads import Config, Workload
 
-OPS_A_STEP = 64
 
-
-def contiguous_chain(c: Config) -> Workload:
+def contiguous_chain(ops: int, c: Config) -> Workload:
     """Contiguous ops that repeat, so that each is held, and its temporary freed."""
     x = c.randn(1024)
 
     def step() -> None:
         t = x
-        for _ in range(OPS_A_STEP // 4 - 1):
+        for _ in range(ops // 4 - 1):
             t = ((t * 0.5 + x).tanh()) - 0.25
         x.copy_((t + 1).abs().neg())
         c.sync()
@@ -24,14 +22,14 @@ def contiguous_chain(c: Config) -> Workload:
     return Workload(step, lambda: [x])
 
 
-def never_repeats(c: Config) -> Workload:
+def never_repeats(ops: int, c: Config) -> Workload:
     """Ops in a random order, so that each is forwarded."""
     x, chooser = c.randn(1024), random.Random(0)
-    ops = [torch.abs, torch.neg, torch.tanh, torch.sigmoid, torch.sin, torch.cos, torch.relu]
+    kinds = [torch.abs, torch.neg, torch.tanh, torch.sigmoid, torch.sin, torch.cos, torch.relu]
 
     def step() -> None:
         t = x
-        for op in chooser.choices(ops, k=OPS_A_STEP - 1):
+        for op in chooser.choices(kinds, k=ops - 1):
             t = op(t)
         x.copy_(t)
         c.sync()
@@ -92,6 +90,9 @@ def vendor_libraries(c: Config) -> Workload:
 
 
 PROGRAMS: dict[str, Callable[[Config], Workload]] = {
-    **{p.__name__: p for p in (contiguous_chain, never_repeats, device_copy, vendor_libraries)},
+    "device_copy": device_copy,
+    "vendor_libraries": vendor_libraries,
+    **{f"chain_of_{ops}": functools.partial(contiguous_chain, ops) for ops in (64, 256)},
+    **{f"random_{ops}": functools.partial(never_repeats, ops) for ops in (64, 256)},
     **{f"group_of_{count}": functools.partial(one_group, count) for count in (70, 700, 7000)},
 }

@@ -54,9 +54,10 @@ class Session:
 
     def run_counted(self, helper: str, steps: int) -> None:
         callgrind = ctypes.CDLL(helper)
-        callgrind.callgrind_begin()
+        begin, end = callgrind.callgrind_begin, callgrind.callgrind_end
+        begin()
         self.run(steps)
-        callgrind.callgrind_end()
+        end()
 
     def run_logged(self, helper: str, path: str, steps: int) -> None:
         """Logs the driver calls of the first steps, and then those of one steady step."""
