@@ -1,0 +1,157 @@
+"""Breaks a copy of the shim in one way at a time, and shows which driver test notices.
+
+    make mutants [MUTANTS="NAME..."]
+
+It fails if a mutant survives, or if its text is no longer in the source.
+"""
+
+import shutil
+import subprocess
+import sys
+
+from driver.harness import cases_in, plain, run_preloaded
+from support import ROOT
+from support.environment import new_folder
+
+TOPICS = "fusion replay ordering memory graphs lifetimes errors doors process"
+TABLE = "driver/entry_points.def"
+GROUP = "pointwise/group.c"
+RUN_GUARDS = "pointwise/run_guards.c"
+
+
+def harmless(symbol, reason):
+    return TABLE, f"CUT({symbol}, {reason})", f"HARMLESS({symbol})"
+
+
+def without(file, text):
+    return file, text, ""
+
+
+def always(file, condition):
+    return file, condition, "true"
+
+
+def never(file, condition):
+    return file, condition, "false"
+
+
+MUTANTS = {
+    # Cuts and breaks.
+    "event_record": harmless("cuEventRecord", "EVENT"),
+    "event_wait": harmless("cuStreamWaitEvent", "EVENT"),
+    "host_function": harmless("cuLaunchHostFunc", "CALLBACK"),
+    "stream_query": harmless("cuStreamQuery", "STREAM_QUERY"),
+    "write_value": harmless("cuStreamWriteValue32_v2", "STREAM_MEMORY"),
+    "wait_value": harmless("cuStreamWaitValue32_v2", "STREAM_MEMORY"),
+    "graph_launch": harmless("cuGraphLaunch", "OWN_GRAPH"),
+    "cooperative": harmless("cuLaunchCooperativeKernel", "COOPERATIVE"),
+    "pitched_copy": harmless("cuMemcpy2DAsync_v2", "OTHER_MEMORY"),
+    "peer_copy": harmless("cuMemcpyPeerAsync", "OTHER_MEMORY"),
+    "other_stream": never("capture.c", "stream != recording.stream"),
+    "other_context": never("capture.c", "context != recording.context"),
+    "per_thread_stream": never("capture.c", "stream == CU_STREAM_PER_THREAD"),
+    "stream_flavour": never("hooks/hooks.h", "call.door->per_thread"),
+    "collective": never("driver/kernels.c", "waits_for_peers(record->kernel.name)"),
+    "host_copy": without("hooks/copies.c", "capture_cut(cause, call_name(call));"),
+    "pool_free": without(
+        "hooks/allocations.c", "capture_cut(REASON_STREAM_MEMORY, call_name(call));"
+    ),
+    "stream_destroy": without(
+        "hooks/contexts.c", "capture_cut(REASON_STATE_CHANGE, call_name(call));"
+    ),
+    "attribute_change": without(
+        "hooks/code.c", "capture_cut(REASON_STATE_CHANGE, call_name(call));"
+    ),
+    "own_capture": (
+        "hooks/contexts.c",
+        "capture_pause(REASON_OWN_GRAPH, call_name(call));",
+        "capture_pause(REASON_OWN_GRAPH, call_name(call)), capture_resume();",
+    ),
+    "watchdog": never("capture.c", "!progressed"),
+    # Guards.
+    "token": ("op.h", "right, sizeof *left)", "right, 8)"),
+    "cluster": ("op.h", "right, sizeof *left)", "right, 24)"),
+    "grid_patch": always("guards.c", "memcmp(node->op.grid, op->grid, sizeof op->grid) == 0"),
+    "argument_patch": ("guards.c", "op->arguments, op->size) == 0", "op->arguments, op->size - 1) == 0"),
+    "patch_memory": without("replay.c", "memcpy(node->op.arguments, op->arguments, op->size);"),
+    "graph_tokens": never(
+        "guards.c", "!token_equal(&graph->nodes[index].op.token, &list.ops[index]->token)"
+    ),
+    "bad_grid": never("intercept.c", "config->gridDimY - 1 >= UINT16_MAX"),
+    "function_settings": without("capture.c", "launch->token.settings = kernel->settings;"),
+    "unload": without("hooks/code.c", "capture_forget_code(whole ? whole : code);"),
+    "context_destroy": without("hooks/contexts.c", "capture_forget_context(context);"),
+    "submitting_context": never("capture.c", "current != queue.trace->context"),
+    "give_back": without("hooks/allocations.c", "released |= fuse_release_memory();"),
+    "fused_arguments": never(RUN_GUARDS, "UNLIKELY(difference)"),
+    "fused_wiring": never(
+        RUN_GUARDS, "memcmp(form, &guards->forms.at[piece->form], length * sizeof *form) != 0"
+    ),
+    "memory_generation": never(RUN_GUARDS, "guards->generation != memory_generation()"),
+    # Hazards.
+    "read_after_write": (GROUP, "latest == same ? REASON_NONE : REASON_HAZARD", "REASON_NONE"),
+    "write_after_read": (GROUP, "place->reader == NONE || (same", "true || (same"),
+    "write_after_write": never(GROUP, "(!covered && !is_dropped(earlier))"),
+    "shared_load": without(GROUP, "place->shared = true;"),
+    "last_element": ("pointwise/shape.c", "left->address < right->end", "left->address + 4 < right->end"),
+    "second_mapping": ("driver/memory.c", "physical->was_mapped) &&", "false) &&"),
+    "plain_memory": never(
+        "pointwise/gather.c", "!memory_is_plain(context, view->address, view->end - view->address)"
+    ),
+    # Dead stores.
+    "read_by_group": (GROUP, "store->read && ", ""),
+    "young_block": (GROUP, "since = grouper->ir->run->since", "since = 0"),
+    "whole_block": never(GROUP, "place->view.end > end"),
+    "freed_in_time": (GROUP, "until = run_mark(run, next_op)", "until = lifetimes_now()"),
+    "whole_overwrite": always(GROUP, "place->view.end <= view->end"),
+    "guard_young_block": always(RUN_GUARDS, "stored >= run->since + reliance->allocated_before"),
+    "guard_allocation": always(
+        RUN_GUARDS, "lifetimes_holds(stored - reliance->allocated_before, block)"
+    ),
+    "guard_free": always(
+        RUN_GUARDS, "lifetimes_holds(freed_at, (BlockReport){block.address, -block.bytes})"
+    ),
+    "guard_freed_in_time": always(RUN_GUARDS, "freed_at < run_mark(run, reliance->next_op)"),
+    "host_block": always("pointwise/lifetimes.c", "device.type == TORCH_DEVICE_CUDA"),
+}
+
+
+def build(tree):
+    command = ["make", "-s", "-C", tree, "BUILD=build", "CFLAGS=-O0 -w", "build/libtgshim.so"]
+    subprocess.run(command, check=True)
+    return tree / "build/libtgshim.so"
+
+
+def first_to_notice(library):
+    for case in cases_in(*TOPICS.split()):
+        expected = plain(case).stdout
+        try:
+            if run_preloaded([library], "cases", case, timeout=30).stdout != expected:
+                return f"{case} prints other bits"
+        except AssertionError:
+            return f"{case} fails"
+    return None
+
+
+def main(names):
+    tree = new_folder()
+    shutil.copy(ROOT / "Makefile", tree)
+    for folder in ("include", "mk", "scripts", "shim"):
+        shutil.copytree(ROOT / folder, tree / folder)
+    assert not first_to_notice(build(tree)), "the tests fail without a mutation"
+
+    survivors = 0
+    for name in names or MUTANTS:
+        file, old, new = MUTANTS[name]
+        path = tree / "shim" / file
+        source = path.read_text()
+        path.write_text(source.replace(old, new))
+        verdict = first_to_notice(build(tree)) if old in source else None
+        path.write_text(source)
+        survivors += not verdict
+        print(f"{name:22} {verdict or ('SURVIVED' if old in source else 'STALE')}", flush=True)
+    return survivors > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
