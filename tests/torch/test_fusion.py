@@ -1,0 +1,30 @@
+"""Fusion on real PyTorch: random programs, and shapes that keep changing."""
+
+import os
+
+from support import ROOT, run_python, run_workload
+
+# FUSION_SEEDS = FIRST, COUNT tries others.
+SEEDS = os.environ.get("FUSION_SEEDS", "0,30").split(",")
+
+
+def test_random_programs_keep_their_bits():
+    program = ROOT / "tests/torch/random_programs.py"
+    plain, shimmed = (
+        run_python(program, *SEEDS, shim=shim, timeout=3000) for shim in (False, True)
+    )
+    for seed, expected in plain.result.items():
+        assert shimmed.result[seed] == expected, f"seed {seed}:\n{expected['source']}"
+    totals = shimmed.stats["totals"]
+    assert [v for v in shimmed.stats["verdicts"] if v["reason"] != "none"] == []
+    assert totals["fused_ops"] >= 0.5 * totals["replayed_ops"] > 0
+    assert totals["fused_ops"] >= 3 * totals["fused_kernels"]
+
+
+def test_a_growing_cache_compiles_next_to_nothing(tmp_path):
+    settings = {"TGSHIM_CACHE_DIR": tmp_path / "cache"}
+    warm_up = run_workload("llama_decode", warmup=12, steps=0, env=settings).stats["totals"]
+    longer = run_workload("llama_decode", warmup=12, steps=200, env=settings).stats["totals"]
+    assert warm_up["compiles"] > 5
+    assert longer["compiles"] <= 3
+    assert longer["ops_after"] <= 0.8 * longer["ops"]

@@ -1,0 +1,112 @@
+"""Reads the sm_90 machine code of fused kernels. Byte counts would not show a slow one."""
+
+import functools
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import environment, run_python
+
+pytestmark = [pytest.mark.sim_only, pytest.mark.xdist_group("machine_code")]
+
+# Each case has ops of its own, and so its own fusion id.Then : the vector loads that a thread
+# issues before its first store, and whether its last elements go one by one.
+CASES = {
+    "contiguous": ("(x * 2 + y).tanh()", 4, True),
+    "one_input": ("(x * 2).abs()", 4, True),
+    "bf16": ("(h * h + g).neg()", 4, True),
+    "cast": ("(h.float() * x).bfloat16()", 6, True),
+    "bias": ("(x + x[0]).relu() * y", 3, False),
+    "row_scale": ("(x * column).sigmoid() + y", 4, False),
+    "chunks": ("wide[:, :64].sigmoid() * wide[:, 64:].tanh()", 4, False),
+    "lists": ("torch._foreach_addcdiv_(X, Y, torch._foreach_sqrt(Z))", 3, True),
+}
+STENCIL = "wide[2:, 1:-1] + wide[:-2, 1:-1] - wide[1:-1, 2:]"
+
+PROGRAM = """
+    import sys, torch
+    x, y, wide = (torch.randn(32, width).cuda() for width in (64, 64, 128))
+    h, g, column = x.bfloat16(), y.bfloat16(), torch.randn(32, 1).cuda()
+    X, Y, Z = ([torch.rand(100 + n).cuda() for n in range(150)] for _ in range(3))
+    for case in sys.argv[1:]:
+        for _ in range(5):
+            torch.cuda.synchronize()
+            result = eval(case)
+            torch.cuda.synchronize()
+    print(sys.prefix)
+"""
+
+
+@functools.cache
+def listings():
+    """Each case's instructions, from the cubin that the shim left in its cache."""
+    cache = environment.new_folder() / "cache"
+    sources = [source for source, _, _ in CASES.values()] + [STENCIL]
+    run = run_python(PROGRAM, *sources, env={"TGSHIM_CACHE_DIR": cache})
+    nvdisasm = Path(run.stdout.strip()) / "bin/nvdisasm"  # PyTorch's environment has it for Triton
+    groups = sorted(run.stats["groups"], key=lambda group: group["trace"])
+    assert [(group["state"], group["kernels"]) for group in groups] == [("none", 1)] * len(sources)
+
+    entries = [entry.read_bytes() for entry in cache.iterdir()]
+    found = {}
+    for name, group in zip([*CASES, "stencil"], groups, strict=True):
+        (entry,) = (e for e in entries if f".text.tgshim_fused_{group['id']}".encode() in e)
+        cubin = cache.with_name(f"{name}.cubin")
+        cubin.write_bytes(entry[entry.index(b"\x7fELF") :])
+        listing = subprocess.check_output([nvdisasm, "--print-code", cubin], text=True)
+        found[name] = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@!?U?P\d+ )?([A-Z][\w.]*)", listing)
+    return found
+
+
+def accesses(name):
+    return [opcode for opcode in listings()[name] if re.match(r"(LD|ST)G?(\.|$)", opcode)]
+
+
+def loads_before_the_first_store(opcodes):
+    return next(index for index, opcode in enumerate(opcodes) if opcode.startswith("ST"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_memory_moves_16_bytes_at_a_time_with_several_loads_in_flight(name):
+    _, in_flight, has_tail = CASES[name]
+    vectors = [opcode for opcode in accesses(name) if opcode.endswith(".128")]
+    narrow = [opcode for opcode in accesses(name) if not opcode.endswith(".128")]
+    assert set(vectors) == {"LDG.E.128", "STG.E.128"}
+    assert loads_before_the_first_store(vectors) == in_flight
+    # What is left is one element of each operand for the tail, or a broadcast column.
+    assert sum(opcode.startswith("ST") for opcode in narrow) == has_tail
+    assert len(narrow) <= (4 if has_tail else 2 * (name == "row_scale"))
+
+
+def test_unaligned_rows_make_up_for_it_with_more_loads():
+    assert set(accesses("stencil")) == {"LDG.E", "STG.E"}
+    assert loads_before_the_first_store(accesses("stencil")) == 12
+
+
+@pytest.mark.parametrize("name", [*CASES, "stencil"])
+def test_no_local_memory_no_integer_division_and_no_read_only_loads(name):
+    # An integer division starts by converting the divisor to float, rounding up.
+    assert [o for o in listings()[name] if re.match(r"LDL|STL|I2F\..*RP|LDG.*CONSTANT", o)] == []
+
+
+@pytest.mark.parametrize("name", [*CASES, "stencil"])
+def test_indices_have_32_bits(name):
+    assert [o for o in listings()[name] if o.startswith("ISETP") and o.endswith(".EX")] == []
+
+
+def test_a_huge_tensor_gets_64_bit_indices(tmp_path):
+    program = """
+        import sys, torch
+        tensors = [torch.empty(int(sys.argv[1]), dtype=torch.int8, device="cuda")]
+        for _ in range(5):
+            torch._foreach_mul_(tensors, 3)
+            torch._foreach_neg_(tensors)
+            torch.cuda.synchronize()
+    """
+    settings = {"TGSHIM_CACHE_DIR": tmp_path / "cache"}
+    small = run_python(program, 1000, env=settings).stats
+    huge = run_python(program, 2**31 + 5, env={**settings, "TGSIM_EXECUTE": 0}).stats
+    assert "Narrow count;" in small["compiles"][-1]["source"]
+    assert "Wide count;" in huge["compiles"][-1]["source"]
+    assert "compile_failed" not in [verdict["reason"] for verdict in huge["verdicts"]]
