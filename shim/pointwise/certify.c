@@ -26,7 +26,7 @@ enum {
     WIDE_ELEMENTS = 1 << 18,
     NARROW_ELEMENTS = 1 << 21,
     FIRST_BULK = 1 << 14,
-    BULK_BUDGET_NS = 50 * 1000 * 1000,
+    BULK_BUDGET_NS = 50 * MILLISECOND,
 };
 
 typedef struct {

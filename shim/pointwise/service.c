@@ -99,7 +99,10 @@ bool fuse_release_memory(void) {
     if (!worker_is_out(false))
         return false;
     pthread_mutex_lock(&standing_in);
-    verify_collect();
+
+    /* A check's memory can go only once its ops have run. Slow is better than failed. */
+    for (uint64_t oldest; (oldest = verify_collect()) && !worker_is_overdue(oldest);)
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
     bool released = verify_release_memory();
     released |= devices_release_memory();
     pthread_mutex_unlock(&standing_in);

@@ -30,7 +30,7 @@ static void announce(void) {
 }
 
 static void await_change(uint32_t seen, long milliseconds) {
-    struct timespec limit = {.tv_nsec = milliseconds * 1000000};
+    struct timespec limit = {.tv_nsec = milliseconds * MILLISECOND};
     syscall(SYS_futex, &worker.changes, FUTEX_WAIT_PRIVATE, seen,
             milliseconds == FOREVER ? NULL : &limit, NULL, 0);
 }
@@ -40,7 +40,7 @@ static void await_change(uint32_t seen, long milliseconds) {
     await_change(seen, look_again_ms)
 
 static bool has_passed(uint64_t since, uint64_t seconds) {
-    return now_ns() > since + seconds * 1000000000U;
+    return now_ns() > since + seconds * SECOND;
 }
 
 bool worker_is_overdue(uint64_t since_ns) {
