@@ -112,11 +112,15 @@ static void exit_on_thread(Work *work) {
 
 static void fork_and_exit(Work *work) {
     (void)work;
-    pid_t child = fork();
-    if (child == 0)
-        exit(0);
-    int status;
-    CHECK(waitpid(child, &status, 0) != child || status != 0);
+    for (int turn = 0; turn < 40; turn++) {
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(20);
+            exit(0);
+        }
+        int status;
+        CHECK(waitpid(child, &status, 0) != child || status != 0);
+    }
 }
 
 static void reload(Work *work) {
