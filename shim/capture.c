@@ -1,36 +1,45 @@
 #include "capture.h"
 
 #include "driver/gauges.h"
-#include "driver/real.h"
-#include "held.h"
-#include "lock.h"
 #include "options.h"
-#include "pointwise/lifetimes.h"
-#include "predict.h"
-#include "report/events.h"
+#include "queue.h"
 #include "watchdog.h"
 
-/* The held ops are always the last ones before `position` in `trace`. */
+Queue queue;
+
+/* How the trace that is followed is being held. */
 static struct {
-    Lock lock;
-    Held held;
-
-    Trace *trace; /* that the program is following, or NULL */
-    uint32_t position;
     Plan *chunk;
-    uint32_t due;    /* the position at which the chunk is complete */
-    bool holds_pass; /* a trace is followed even on a pass that is not held */
+    bool holds; /* a trace is followed even on a pass that is not held */
     bool holds_chunk;
-    bool studying;  /* the trace is still being described and timed */
-    bool submitted; /* a plan was used, so the fuse stage may have work to do */
+    bool studying; /* the trace is still being described and timed */
     uint64_t chunk_began_ns, last_op_ns;
+} pass;
 
+static struct {
     unsigned pauses;
     CUcontext collective_context;
     bool has_peers;
+    bool submitted; /* a plan was used, so the fuse stage may have work to do */
     uint64_t since; /* lifetimes_now() at the last cut or break */
-    uint64_t turn, turn_at_tick, ops_at_break;
-} queue;
+    uint64_t ends;  /* cuts and breaks */
+    uint64_t ops;   /* issued, and those that the fast path may yet take */
+    uint64_t held_ops_gone, turn_at_tick, ops_at_break;
+} capture;
+
+static uint64_t ops_issued(void) {
+    return capture.ops - queue.quick_ops;
+}
+
+static void allow_quick_ops(uint32_t count) {
+    capture.ops = ops_issued() + count;
+    queue.quick_ops = count;
+}
+
+static void drop_held(uint32_t count) {
+    held_drop(&queue.held, count);
+    capture.held_ops_gone += count;
+}
 
 /* --- Submitting --- */
 
@@ -46,23 +55,23 @@ static void submit_part(Plan *chunk, uint32_t count, uint64_t until, Manner mann
             count == chunk->end - chunk->first ? chunk : trace_piece(trace, first, first + count);
 
     if (plan) {
-        Batch batch = {{queue.held.ops, count, trace->id, first, queue.since, until, trace->context,
-                        trace->stream},
+        Batch batch = {{queue.held.ops, count, trace->id, first, capture.since, until,
+                        trace->context, trace->stream},
                        .may_build = manner == BY_PLAN};
         Outcome outcome = guards_submit(plan, &batch);
         if (UNLIKELY(!outcome.settled))
             race_withdraw(&trace->standing);
         if (UNLIKELY(outcome.wants_room))
             predict_make_room(trace);
-        plan->hold_costs.wait_ns = plan == chunk && queue.chunk_began_ns && outcome.settled
-                                       ? queue.last_op_ns - queue.chunk_began_ns
+        plan->hold_costs.wait_ns = plan == chunk && pass.chunk_began_ns && outcome.settled
+                                       ? pass.last_op_ns - pass.chunk_began_ns
                                        : 0;
-        queue.submitted = true;
+        capture.submitted = true;
     } else if (options.mode != MODE_OBSERVE) {
         for (uint32_t index = 0; index < count; index++)
             replay_directly(&queue.held.ops[index], trace->stream);
     }
-    held_drop(&queue.held, count);
+    drop_held(count);
 }
 
 /* In another context the ops could run on the wrong device, so they are lost with an error. */
@@ -70,7 +79,7 @@ SLOW_PATH static bool push_context(void) {
     CUresult result = real.cuCtxPushCurrent(queue.trace->context);
     if (result != CUDA_SUCCESS && (result = real.cuCtxPushCurrent(queue.trace->context))) {
         replay_fail(result, "cuCtxPushCurrent");
-        held_drop(&queue.held, queue.held.count);
+        drop_held(queue.held.count);
     }
     return result == CUDA_SUCCESS;
 }
@@ -86,8 +95,7 @@ static void submit_before(uint32_t end, Manner manner) {
         return;
 
     for (uint32_t first = 0; (first = queue.position - queue.held.count) < end;) {
-        Plan *chunk =
-            first >= queue.chunk->first ? queue.chunk : trace_chunk_at(queue.trace, first);
+        Plan *chunk = first >= pass.chunk->first ? pass.chunk : trace_chunk_at(queue.trace, first);
         uint32_t count = MIN(chunk->end, end) - first;
         uint64_t until = count < queue.held.count ? queue.held.ops[count].mark : lifetimes_now();
         submit_part(chunk, count, until, manner);
@@ -103,30 +111,33 @@ static void submit_all(Manner manner) {
 /* --- Following a trace --- */
 
 static void enter_chunk(Plan *chunk) {
-    queue.chunk = chunk;
-    queue.due = chunk->end;
-    queue.holds_chunk = queue.holds_pass;
-    queue.chunk_began_ns = 0;
+    pass.chunk = chunk;
+    pass.holds_chunk = pass.holds;
+    pass.chunk_began_ns = 0;
+}
+
+static bool is_long(const Plan *chunk) {
+    return chunk->end - chunk->first > LONG_CHUNK_OPS;
 }
 
 /* Asked when its first op comes, as the GPU may have gone idle since the chunk before. */
 SLOW_PATH static void weigh_long_chunk(void) {
     if (options.policy != POLICY_MEASURED || options.mode == MODE_OBSERVE)
         return;
-    queue.holds_chunk = policy_holds_long(&queue.chunk->hold_costs,
-                                          gauge_backlog(queue.trace->stream), gauge_bytes_per_ns());
-    queue.chunk_began_ns = now_ns();
+    pass.holds_chunk = policy_holds_long(&pass.chunk->hold_costs,
+                                         gauge_backlog(queue.trace->stream), gauge_bytes_per_ns());
+    pass.chunk_began_ns = now_ns();
 }
 
 static void complete_chunk(void) {
     Trace *trace = queue.trace;
     bool is_last = queue.position == trace->length;
-    if (queue.chunk_began_ns)
-        queue.last_op_ns = now_ns();
+    if (pass.chunk_began_ns)
+        pass.last_op_ns = now_ns();
     if (!is_last || !trace->awaits_frees || lifetimes_now() == 0)
         submit_all(BY_PLAN);
     if (!is_last)
-        enter_chunk(queue.chunk + 1);
+        enter_chunk(pass.chunk + 1);
 }
 
 /* The stream's handle may have been reused, or its capture begun by a call that we do not know. */
@@ -149,7 +160,7 @@ static bool wins_its_race(Trace *trace) {
 static void follow(Trace *trace, uint32_t position) {
     queue.trace = trace;
     queue.position = position;
-    queue.studying = trace->described < trace->length || trace->gaps;
+    pass.studying = trace->described < trace->length || trace->gaps;
     enter_chunk(position ? trace_chunk_at(trace, position) : trace->chunks);
 }
 
@@ -157,12 +168,12 @@ static void begin_pass(Trace *trace) {
     bool rests = trace->rest > 0;
     trace->rest -= rests;
     bool is_raced = options.policy == POLICY_MEASURED && options.mode != MODE_OBSERVE;
-    queue.holds_pass = !rests && may_hold_on(trace) && (!is_raced || wins_its_race(trace));
+    pass.holds = !rests && may_hold_on(trace) && (!is_raced || wins_its_race(trace));
     follow(trace, 0);
 }
 
 static uint32_t time_since_last_op(void) {
-    return (uint32_t)MIN(now_ns() - queue.last_op_ns, UINT32_MAX);
+    return (uint32_t)MIN(now_ns() - pass.last_op_ns, UINT32_MAX);
 }
 
 static void end_pass(void) {
@@ -196,9 +207,9 @@ static bool turn_to_sibling(const Token *next) {
     Trace *sibling = queue.trace->period ? NULL : predict_sibling(next);
     if (!sibling)
         return false;
-    queue.holds_pass &= !sibling->standing.stands_aside;
+    pass.holds &= !sibling->standing.stands_aside;
     follow(sibling, queue.position);
-    submit_before(queue.holds_chunk ? queue.chunk->first : queue.position, BY_PLAN);
+    submit_before(pass.holds_chunk ? pass.chunk->first : queue.position, BY_PLAN);
     return true;
 }
 
@@ -236,9 +247,8 @@ static void end_trace(void) {
         }
     }
     predict_end(!was_predicted && recording.count < MAX_RECORDED);
-    queue.since = lifetimes_now();
-    tally(&queue.turn, 1);
-    watchdog_wake();
+    capture.since = lifetimes_now();
+    capture.ends++;
 }
 
 static void cut(Reason cause, const char *call) {
@@ -249,40 +259,33 @@ static void cut(Reason cause, const char *call) {
 
 /* --- An op --- */
 
-static void count_op(const Token *token) {
-    tally(&totals.ops, 1);
+static void count_op(const Token *token, bool held) {
+    capture.ops++;
     if (token->kind != OP_KERNEL)
         tally(&totals.copies, 1);
-}
-
-static void count_forwarded(Kernel *kernel) {
-    report_ran(kernel);
-    tally(&totals.ops_after, 1);
-    tally(&totals.submissions, 1);
+    if (!held)
+        report_ran(token->kernel);
 }
 
 /* A submission blocks, with the lock, once its stream is full. If that stream waits for a peer in
  * this same process, the peer's launch would never come. */
 static void watch_for_peers(const Kernel *collective) {
-    if (!queue.collective_context)
-        queue.collective_context = collective->context;
-    if (queue.collective_context != collective->context && !queue.has_peers) {
-        queue.has_peers = true;
-        queue.pauses++;
+    if (!capture.collective_context)
+        capture.collective_context = collective->context;
+    if (capture.collective_context != collective->context && !capture.has_peers) {
+        capture.has_peers = true;
+        capture.pauses++;
         report_inactive(REASON_COLLECTIVE, "several GPUs of this process wait for each other");
     }
 }
 
 SLOW_PATH static void refuse(const Launch *launch, CUstream stream, const char *call) {
-    if (queue.pauses == 0)
+    if (capture.pauses == 0)
         cut(launch->refusal, call);
     if (launch->refusal == REASON_COLLECTIVE)
         watch_for_peers(launch->token.kernel);
-    tally(&queue.turn, 1);
-    if (queue.pauses == 0 || stream_runs(stream)) {
-        count_op(&launch->token);
-        count_forwarded(launch->token.kernel);
-    }
+    if (capture.pauses == 0 || stream_runs(stream))
+        count_op(&launch->token, false);
 }
 
 static inline void identify_kernel(Launch *launch, CUcontext context) {
@@ -311,27 +314,26 @@ SLOW_PATH static void study(const Op *op) {
 
 /* Takes the op that the trace predicts, and says whether it is held. */
 static inline bool advance(const Launch *launch, uint64_t mark) {
-    Plan *chunk = queue.chunk;
-    if (UNLIKELY(chunk->end - chunk->first > LONG_CHUNK_OPS) && queue.holds_chunk) {
+    Plan *chunk = pass.chunk;
+    if (UNLIKELY(is_long(chunk)) && pass.holds_chunk) {
         if (queue.position == chunk->first)
             weigh_long_chunk();
-        if (held_is_full(&queue.held)) {
+        if (held_room(&queue.held) == 0) {
             report_aside(REASON_LIMIT, "held ops");
             submit_all(BY_PLAN);
         }
     }
 
-    bool holds = queue.holds_chunk;
+    bool holds = pass.holds_chunk;
     if (LIKELY(holds)) {
-        Op *op = held_stage(&queue.held, launch, mark);
-        if (UNLIKELY(queue.studying))
+        const Op *op = held_add_launch(&queue.held, launch, mark);
+        if (UNLIKELY(pass.studying))
             study(op);
-        held_commit(&queue.held, op);
     }
-    if (++queue.position == queue.due)
+    if (++queue.position == pass.chunk->end)
         complete_chunk();
-    if (UNLIKELY(queue.studying))
-        queue.last_op_ns = now_ns();
+    if (UNLIKELY(pass.studying))
+        pass.last_op_ns = now_ns();
     return holds && options.mode != MODE_OBSERVE;
 }
 
@@ -353,22 +355,48 @@ static inline bool admit(Launch *launch, CUcontext context, CUstream stream, con
     if (UNLIKELY(recording.count == recording.next_search))
         predict_search(queue.trace);
 
-    tally(&queue.turn, 1);
-    count_op(&launch->token);
-    if (held)
-        tally(&totals.held_ops, 1);
-    else
-        count_forwarded(launch->token.kernel);
-    watchdog_wake();
+    count_op(&launch->token, held);
     return held;
 }
 
+/* --- Leaving the lock --- */
+
+/* How many launches can follow that need nothing of admit() but its bookkeeping. */
+static uint32_t count_quick_ops(void) {
+    enum { MOST_QUICK_OPS = 256 };
+    if (capture.pauses || atomic_load_explicit(&sites_wanted, memory_order_relaxed))
+        return 0;
+    uint32_t count = MIN(recording.next_search - recording.count - 1, MOST_QUICK_OPS);
+    if (!queue.trace)
+        return predict_may_begin() || recording.count == MAX_RECORDED ? 0 : count;
+
+    const Plan *chunk = pass.chunk;
+    bool to_weigh = is_long(chunk) && queue.position == chunk->first;
+    if (!pass.holds_chunk || pass.studying || to_weigh || options.mode == MODE_OBSERVE ||
+        queue.position == chunk->end)
+        return 0;
+    return MIN(MIN(count, chunk->end - queue.position - 1), held_room(&queue.held));
+}
+
+/* The fast path only counts ops, so the report's totals catch up here. */
+static void publish_totals(void) {
+    uint64_t held = options.mode == MODE_OBSERVE ? 0 : capture.held_ops_gone + queue.held.count;
+    uint64_t forwarded = (ops_issued() - held) - (totals.ops - totals.held_ops);
+    tally(&totals.ops_after, forwarded);
+    tally(&totals.submissions, forwarded);
+    tally(&totals.held_ops, held - totals.held_ops);
+    tally(&totals.ops, ops_issued() - totals.ops);
+}
+
 /* The fuse stage may wait for its compiler, which it must not do under the lock. */
-static inline void leave(void) {
-    bool submitted = queue.submitted;
-    queue.submitted = false;
+static void leave(void) {
+    bool has_work = capture.submitted && capture.pauses == 0;
+    capture.submitted = false;
+    allow_quick_ops(count_quick_ops());
+    publish_totals();
+    watchdog_wake();
     lock_give(&queue.lock);
-    if (submitted)
+    if (has_work)
         fuse_service();
 }
 
@@ -385,7 +413,7 @@ bool capture_launch(Launch *launch, CUstream stream, const char *call) {
     if (launch->token.kind == OP_KERNEL)
         identify_kernel(launch, context);
     bool held = false;
-    if (UNLIKELY(launch->refusal || queue.pauses))
+    if (UNLIKELY(launch->refusal || capture.pauses))
         refuse(launch, stream, call);
     else
         held = admit(launch, context, stream, call);
@@ -432,8 +460,8 @@ CUresult capture_poll(const char *call) {
 Break capture_break(void) {
     lock_take(&queue.lock);
     end_trace();
-    Break found = {totals.ops - queue.ops_at_break, take_late_error()};
-    queue.ops_at_break = totals.ops;
+    Break found = {ops_issued() - capture.ops_at_break, take_late_error()};
+    capture.ops_at_break = ops_issued();
     leave();
     return found;
 }
@@ -450,16 +478,15 @@ void capture_pause(Reason cause, const char *call) {
         end_trace();
     else
         cut(cause, call);
-    queue.pauses++;
-    queue.submitted = false;
-    lock_give(&queue.lock);
+    capture.pauses++;
+    leave();
 }
 
 void capture_resume(void) {
     lock_take(&queue.lock);
-    queue.pauses--;
-    queue.since = lifetimes_now();
-    lock_give(&queue.lock);
+    capture.pauses--;
+    capture.since = lifetimes_now();
+    leave();
 }
 
 void capture_mark_step(void) {
@@ -472,13 +499,13 @@ void capture_mark_step(void) {
 void capture_settings_changed(const void *handle) {
     lock_take(&queue.lock);
     kernels_refresh_settings(handle);
-    lock_give(&queue.lock);
+    leave();
 }
 
 void capture_drop_plans(void) {
     lock_take(&queue.lock);
     predict_forget();
-    lock_give(&queue.lock);
+    leave();
 }
 
 /* The fuse stage may wait for the device here, so the lock is let go. Being paused, the queue makes
@@ -488,25 +515,31 @@ void capture_forget_context(CUcontext context) {
     fuse_forget(context);
     lock_take(&queue.lock);
     kernels_forget();
-    lock_give(&queue.lock);
+    leave();
 }
 
 void capture_forget_code(const void *code) {
     lock_take(&queue.lock);
     bool matters = kernels_depend_on(code);
-    lock_give(&queue.lock);
+    leave();
     if (matters)
         capture_forget_context(NULL);
 }
 
+/* With the fast path shut, the next op wakes the watchdog if it has parked. */
 bool capture_check_progress(void) {
     lock_take(&queue.lock);
-    bool progressed = queue.turn != queue.turn_at_tick;
-    queue.turn_at_tick = queue.turn;
-    if (!progressed && queue.held.count > 0 && options.mode != MODE_OBSERVE) {
-        report_aside(REASON_WATCHDOG, "");
-        submit_all(BY_PLAN_AS_IT_IS);
+    uint64_t turn = ops_issued() + capture.ends;
+    bool progressed = turn != capture.turn_at_tick;
+    capture.turn_at_tick = turn;
+    if (!progressed) {
+        if (queue.held.count > 0 && options.mode != MODE_OBSERVE) {
+            report_aside(REASON_WATCHDOG, "");
+            submit_all(BY_PLAN_AS_IT_IS);
+        }
+        allow_quick_ops(0);
     }
+    publish_totals();
     lock_give(&queue.lock);
     return progressed;
 }
@@ -516,16 +549,22 @@ bool capture_finish(void) {
         return false;
     submit_all(BY_PLAN_AS_IT_IS);
     queue.trace = NULL;
-    queue.pauses++;
+    capture.pauses++;
     predict_end(false);
-    lock_give(&queue.lock);
+    leave();
     return true;
 }
 
 uint64_t capture_turn(void) {
-    return __atomic_load_n(&queue.turn, __ATOMIC_RELAXED);
+    lock_take(&queue.lock);
+    uint64_t turn = ops_issued() + capture.ends;
+    lock_give(&queue.lock);
+    return turn;
 }
 
 uint64_t capture_held_ops(void) {
-    return options.mode == MODE_OBSERVE ? 0 : __atomic_load_n(&queue.held.count, __ATOMIC_RELAXED);
+    lock_take(&queue.lock);
+    uint64_t count = options.mode == MODE_OBSERVE ? 0 : queue.held.count;
+    lock_give(&queue.lock);
+    return count;
 }

@@ -8,10 +8,14 @@
 
 #include "op.h"
 
+typedef struct {
+    unsigned x, y, z;
+} Dimensions;
+
 /* An op as the program gave it, with its arguments still in the program's memory. */
 typedef struct {
     Token token; /* capture fills in a kernel and its settings */
-    uint32_t grid[3];
+    Dimensions grid;
     Reason refusal; /* why it must not be held, or REASON_NONE */
     CUfunction handle;
     void *const *parameters; /* a pointer to each argument; or */
@@ -19,17 +23,18 @@ typedef struct {
     size_t buffer_size;
 } Launch;
 
-/* True if the op was taken. If not, forward it and pass the result through capture_forwarded(). */
+/* A hot token has been launched before, but its grid may be new. A bad one must reach the driver at
+ * once, so that the program gets its error on the spot. */
+static inline bool launch_fits(Dimensions grid, Dimensions block) {
+    return grid.x - 1 < INT32_MAX && grid.y - 1 < UINT16_MAX && grid.z - 1 < UINT16_MAX &&
+           (block.x | block.y | block.z) <= UINT16_MAX;
+}
+
+/* True if the op was taken; else the caller forwards it. queue.h has a fast path for this. */
 bool capture_launch(Launch *launch, CUstream stream, const char *call);
 
+/* The op that was just forwarded failed. It must never go hot, or its error would come late. */
 void capture_failed(void);
-
-/* An op that fails must never go hot, or its error would come late. */
-static inline CUresult capture_forwarded(CUresult result) {
-    if (UNLIKELY(result != CUDA_SUCCESS))
-        capture_failed();
-    return result;
-}
 
 void capture_cut(Reason cause, const char *call);
 
@@ -64,7 +69,7 @@ bool capture_check_progress(void);
 /* At exit: submits, and pauses for good. False if another thread is stuck with the lock. */
 bool capture_finish(void);
 
-/* These two take no lock. The turn changes with every op, cut and break. */
+/* It changes with every op, cut and break. */
 uint64_t capture_turn(void);
 uint64_t capture_held_ops(void);
 

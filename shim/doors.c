@@ -58,6 +58,10 @@ static bool is_per_thread(const char *symbol) {
     return strstr(symbol, "_ptsz") || strstr(symbol, "_ptds");
 }
 
+static CUstream default_stream(const char *symbol) {
+    return is_per_thread(symbol) ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
 /* Whether both are the same function, whatever the ABI and the stream flavour. */
 static bool same_function(const char *left, const char *right) {
     while (*left && *left != '_' && *left == *right) {
@@ -98,7 +102,7 @@ static void *open_export(Door *door) {
         target = real_dlsym(driver, entry->symbol);
     (void)dlerror();
     door->entry = entry;
-    door->per_thread = is_per_thread(entry->symbol);
+    door->default_stream = default_stream(entry->symbol);
     return door->target = target;
 }
 
@@ -116,7 +120,7 @@ static void *wrap_in_spare(void *target, EntryPoint entry) {
         return target;
     }
     Door *door = &doors[EXPORT_COUNT + index];
-    door->per_thread = is_per_thread(entry.symbol);
+    door->default_stream = default_stream(entry.symbol);
     entry.symbol = strncpy(spares[index].symbol, entry.symbol, sizeof spares[index].symbol - 1);
     spares[index].entry = entry;
     door->entry = &spares[index].entry;

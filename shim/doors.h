@@ -18,6 +18,8 @@
 #include "process.h"
 #include "report/reasons.h"
 
+#include <cuda.h>
+
 typedef enum { CLASS_HOOK, CLASS_CUT, CLASS_STOP, CLASS_PRIVATE } EntryClass;
 
 /* A row of entry_points.def that is not harmless. */
@@ -33,7 +35,7 @@ typedef struct Door {
     void *_Atomic route;  /* where a call goes with no further question; NULL to ask */
     void *_Atomic target; /* the function that it stands for */
     const EntryPoint *_Atomic entry;
-    _Atomic bool per_thread; /* the flavour in which stream 0 is the per-thread stream */
+    _Atomic CUstream default_stream; /* what stream 0 means in its flavour */
 } Door;
 
 #endif

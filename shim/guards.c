@@ -137,6 +137,21 @@ static Graph *find_graph(Plan *plan, OpList list) {
     return NULL;
 }
 
+/* What lies between two arguments is nobody's. */
+static bool same_launch(const Op *left, const Op *right) {
+    if (memcmp(left->grid, right->grid, sizeof left->grid) != 0)
+        return false;
+    if (LIKELY(memcmp(left->arguments, right->arguments, left->size) == 0))
+        return true;
+    const Kernel *kernel = left->token.kernel;
+    for (uint32_t index = 0; kernel && index < kernel->parameter_count; index++) {
+        Parameter at = kernel->parameters[index];
+        if (memcmp(left->arguments + at.offset, right->arguments + at.offset, at.size) != 0)
+            return false;
+    }
+    return kernel != NULL;
+}
+
 /* Any byte that differs is patched, padding too: only a recogniser can say what a kernel reads. A
  * copy or memset node refers to an allocation, which may be a new one at the same address. */
 static bool patch(Graph *graph, OpList list) {
@@ -146,9 +161,7 @@ static bool patch(Graph *graph, OpList list) {
     for (uint32_t index = 0; index < list.count; index++) {
         Node *node = &graph->nodes[index];
         const Op *op = list.ops[index];
-        bool same = (!memory_moved || op->token.kind == OP_KERNEL) &&
-                    memcmp(node->op.grid, op->grid, sizeof op->grid) == 0 &&
-                    memcmp(node->op.arguments, op->arguments, op->size) == 0;
+        bool same = (!memory_moved || op->token.kind == OP_KERNEL) && same_launch(&node->op, op);
         if (!same && !replay_patch(graph, node, op))
             return false;
     }

@@ -1,5 +1,4 @@
-/* The held ops and their arguments, in storage that is allocated once. Under the queue's lock,
- * though `count` may be read without it. */
+/* The held ops and their arguments, in storage that is allocated once. Under the queue's lock. */
 #ifndef TGSHIM_HELD_H
 #define TGSHIM_HELD_H
 
@@ -21,53 +20,42 @@ bool held_reserve(Held *held);
 /* Removes the oldest ops. */
 void held_drop(Held *held, uint32_t count);
 
-static inline bool held_is_full(const Held *held) {
-    return held->count == MAX_HELD_OPS || held->bytes > MAX_HELD_BYTES - OP_MAX_ARGUMENTS;
+/* How many more ops are sure to fit. */
+static inline uint32_t held_room(const Held *held) {
+    return MIN(MAX_HELD_OPS - held->count, (MAX_HELD_BYTES - held->bytes) / OP_MAX_ARGUMENTS);
 }
 
-/* The bytes between arguments are zeroed, so that they never look like a change. */
-static inline void pack_parameters(uint8_t *packed, const Kernel *kernel, void *const *values) {
-    const Parameter *parameter = kernel->parameters;
-    uint32_t end = 0;
-    for (const Parameter *last = parameter + kernel->parameter_count; parameter < last;
-         parameter++, values++) {
-        uint32_t offset = parameter->offset;
-        uint32_t size = parameter->size;
-        if (UNLIKELY(offset - end > 8))
-            memset(packed + end, 0, offset - end);
-        else
-            memset(packed + end, 0, 8);
-        if (size == 8)
-            memcpy(packed + offset, *values, 8);
-        else if (size == 4)
-            memcpy(packed + offset, *values, 4);
-        else
-            memcpy(packed + offset, *values, size);
-        end = offset + size;
-    }
-}
-
-/* Fills in the next op, which does not count as held until held_commit(). */
-static inline Op *held_stage(Held *held, const Launch *launch, uint64_t mark) {
-    const Kernel *kernel = launch->token.kernel;
-    Op *op = &held->ops[held->count];
-    op->token = launch->token;
-    memcpy(op->grid, launch->grid, sizeof op->grid);
-    op->size = kernel ? kernel->arguments_size : (uint32_t)launch->buffer_size;
+/* Adds an op, with `size` bytes for arguments that the caller fills in. */
+static ALWAYS_INLINE Op *held_add(Held *held, const Token *token, Dimensions grid, uint32_t size,
+                                  uint64_t mark) {
+    Op *op = &held->ops[held->count++];
+    token_copy(&op->token, token);
+    op->grid[0] = grid.x;
+    op->grid[1] = grid.y;
+    op->grid[2] = grid.z;
+    op->size = size;
     op->arguments = held->arguments + held->bytes;
     op->mark = mark;
-    if (LIKELY(!launch->buffer)) {
-        pack_parameters(op->arguments, kernel, launch->parameters);
-    } else {
-        memcpy(op->arguments, launch->buffer, launch->buffer_size);
-        memset(op->arguments + launch->buffer_size, 0, op->size - launch->buffer_size);
-    }
+    held->bytes += (uint32_t)align_up(size, 16);
     return op;
 }
 
-static inline void held_commit(Held *held, const Op *op) {
-    held->bytes += (uint32_t)align_up(op->size, 16);
-    __atomic_store_n(&held->count, held->count + 1, __ATOMIC_RELAXED);
+/* The bytes between arguments are left as they were. */
+static ALWAYS_INLINE void held_pack(const Op *op, void *const *values) {
+    uint8_t *packed = op->arguments;
+    const Parameter *parameter = op->token.kernel->parameters;
+    const Parameter *end = parameter + op->token.kernel->parameter_count;
+    for (; parameter < end; parameter++, values++) {
+        if (parameter->size == 8)
+            memcpy(packed + parameter->offset, *values, 8);
+        else if (parameter->size == 4)
+            memcpy(packed + parameter->offset, *values, 4);
+        else
+            memcpy(packed + parameter->offset, *values, parameter->size);
+    }
 }
+
+/* Adds an op in any of its forms. */
+const Op *held_add_launch(Held *held, const Launch *launch, uint64_t mark);
 
 #endif

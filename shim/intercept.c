@@ -2,6 +2,7 @@
  * lead here are in doors.c, and the hooks for all other calls in hooks/. */
 #include "capture.h"
 #include "hooks/hooks.h"
+#include "queue.h"
 
 /* `extra` holds one buffer and its size, which may be less than the kernel declares. */
 SLOW_PATH static void read_extra(Launch *launch, void *const *extra) {
@@ -58,60 +59,95 @@ static Reason read_attribute(Attributes *attributes, const CUlaunchAttribute *gi
     return fits ? REASON_NONE : REASON_UNKNOWN_LAUNCH;
 }
 
-static void read_attributes(Launch *launch, const CUlaunchConfig *config) {
-    Attributes *attributes = &launch->token.attributes;
+static Reason read_attributes(Attributes *attributes, const CUlaunchConfig *config) {
     if (config->numAttrs > 0 && !config->attrs)
-        launch->refusal = REASON_UNKNOWN_LAUNCH;
-    for (unsigned index = 0; index < config->numAttrs && !launch->refusal; index++)
-        launch->refusal = read_attribute(attributes, &config->attrs[index]);
+        return REASON_UNKNOWN_LAUNCH;
+    for (unsigned index = 0; index < config->numAttrs; index++) {
+        Reason refusal = read_attribute(attributes, &config->attrs[index]);
+        if (refusal)
+            return refusal;
+    }
+    const unsigned grid[] = {config->gridDimX, config->gridDimY, config->gridDimZ};
     for (int axis = 0; axis < 3; axis++)
-        if (attributes->cluster[axis] && launch->grid[axis] % attributes->cluster[axis])
-            launch->refusal = REASON_UNKNOWN_LAUNCH;
+        if (attributes->cluster[axis] && grid[axis] % attributes->cluster[axis])
+            return REASON_UNKNOWN_LAUNCH;
+    return REASON_NONE;
 }
 
-/* A hot token has been launched before, but its grid may be new. A bad one must reach the driver
- * now, so that the program gets its error on the spot. */
-static inline Launch describe(CUfunction function, const CUlaunchConfig *config, void **parameters,
-                              void **extra) {
+/* The slow path, for any launch at all. True if capture took it. */
+static bool offer(PlainLaunch given, Reason refusal, void **extra, const char *call) {
+    ENTER_SHIM(visit);
     Launch launch = {
-        .token = {.block = {config->blockDimX, config->blockDimY, config->blockDimZ},
+        .token = {.block = {given.block.x, given.block.y, given.block.z},
                   .kind = OP_KERNEL,
-                  .shared_bytes = config->sharedMemBytes},
-        .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
-        .handle = function,
-        .parameters = parameters,
+                  .shared_bytes = given.shared_bytes},
+        .grid = given.grid,
+        .refusal = launch_fits(given.grid, given.block) ? refusal : REASON_UNKNOWN_LAUNCH,
+        .handle = given.handle,
+        .parameters = given.parameters,
     };
-    if (UNLIKELY(config->gridDimX - 1 >= INT32_MAX || config->gridDimY - 1 >= UINT16_MAX ||
-                 config->gridDimZ - 1 >= UINT16_MAX ||
-                 (config->blockDimX | config->blockDimY | config->blockDimZ) > UINT16_MAX))
-        launch.refusal = REASON_UNKNOWN_LAUNCH;
-    if (UNLIKELY(extra))
+    memcpy(&launch.token.attributes, &given.attributes, sizeof given.attributes);
+    if (extra)
         read_extra(&launch, extra);
-    return launch;
+    return capture_launch(&launch, given.stream, call);
+}
+
+SLOW_PATH static CUresult note_failure(CUresult error) {
+    ENTER_SHIM(visit);
+    capture_failed();
+    return error;
+}
+
+/* These two hooks are too hot for ENTER_HOOK. Their fast path leaves errno alone. */
+static ALWAYS_INLINE const Door *enter_hook(void) {
+    this_thread.inside = true;
+    return this_thread.door;
+}
+
+static ALWAYS_INLINE CUresult leave_hook(CUresult result) {
+    if (UNLIKELY(result != CUDA_SUCCESS))
+        result = note_failure(result);
+    this_thread.inside = false;
+    return result;
 }
 
 CUresult hook_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                      CUstream stream, void **parameters, void **extra) {
-    ENTER_HOOK(call);
-    CUlaunchConfig config = {grid_x,  grid_y,       grid_z, block_x, block_y,
-                             block_z, shared_bytes, stream, NULL,    0};
-    Launch launch = describe(function, &config, parameters, extra);
-    if (capture_launch(&launch, call_stream(call, stream), "cuLaunchKernel"))
-        return CUDA_SUCCESS;
-    return capture_forwarded(FORWARD(call, hook_launch)(function, grid_x, grid_y, grid_z, block_x,
-                                                        block_y, block_z, shared_bytes, stream,
-                                                        parameters, extra));
+    const Door *door = enter_hook();
+    PlainLaunch launch = {.handle = function,
+                          .grid = {grid_x, grid_y, grid_z},
+                          .block = {block_x, block_y, block_z},
+                          .shared_bytes = shared_bytes,
+                          .attributes = 0,
+                          .stream = door_stream(door, stream),
+                          .parameters = parameters};
+    Quick quick = LIKELY(!extra) ? capture_quickly(launch) : QUICK_DECLINED;
+    if (quick == QUICK_HELD ||
+        (UNLIKELY(quick == QUICK_DECLINED) && offer(launch, REASON_NONE, extra, "cuLaunchKernel")))
+        return leave_hook(CUDA_SUCCESS);
+    return leave_hook(FORWARD(*door, hook_launch)(function, grid_x, grid_y, grid_z, block_x,
+                                                  block_y, block_z, shared_bytes, stream,
+                                                  parameters, extra));
 }
 
 CUresult hook_launch_ex(const CUlaunchConfig *config, CUfunction function, void **parameters,
                         void **extra) {
-    ENTER_HOOK(call);
-    if (config) {
-        Launch launch = describe(function, config, parameters, extra);
-        read_attributes(&launch, config);
-        if (capture_launch(&launch, call_stream(call, config->hStream), "cuLaunchKernelEx"))
-            return CUDA_SUCCESS;
+    const Door *door = enter_hook();
+    if (LIKELY(config)) {
+        Token token = {0};
+        Reason refusal = read_attributes(&token.attributes, config);
+        PlainLaunch launch = {.handle = function,
+                              .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
+                              .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
+                              .shared_bytes = config->sharedMemBytes,
+                              .attributes = token.words[3],
+                              .stream = door_stream(door, config->hStream),
+                              .parameters = parameters};
+        Quick quick = LIKELY(!extra && !refusal) ? capture_quickly(launch) : QUICK_DECLINED;
+        if (quick == QUICK_HELD || (UNLIKELY(quick == QUICK_DECLINED) &&
+                                    offer(launch, refusal, extra, "cuLaunchKernelEx")))
+            return leave_hook(CUDA_SUCCESS);
     }
-    return capture_forwarded(FORWARD(call, hook_launch_ex)(config, function, parameters, extra));
+    return leave_hook(FORWARD(*door, hook_launch_ex)(config, function, parameters, extra));
 }

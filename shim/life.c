@@ -161,7 +161,10 @@ void tgshim_mark_step(void) {
 }
 
 uint64_t tgshim_held_ops(void) {
-    return is_watching() ? capture_held_ops() : 0;
+    if (!may_enter() || !is_watching())
+        return 0;
+    ENTER_SHIM(visit);
+    return capture_held_ops();
 }
 
 const char *tgshim_version(void) {

@@ -9,6 +9,7 @@ void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout_ns) {
     syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, timeout_ns == FOREVER ? NULL : &timeout);
 }
 
+/* It cannot fail, so it leaves errno alone. */
 void futex_wake(_Atomic uint32_t *word) {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
 }

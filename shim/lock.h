@@ -20,9 +20,13 @@ void futex_wake(_Atomic uint32_t *word);
 /* False if the lock could not be had in that time. */
 bool lock_take_within(Lock *lock, uint64_t timeout_ns);
 
-static inline void lock_take(Lock *lock) {
+static inline bool lock_try(Lock *lock) {
     uint32_t open = LOCK_OPEN;
-    if (UNLIKELY(!atomic_compare_exchange_strong(&lock->state, &open, LOCK_TAKEN)))
+    return atomic_compare_exchange_strong(&lock->state, &open, LOCK_TAKEN);
+}
+
+static inline void lock_take(Lock *lock) {
+    if (UNLIKELY(!lock_try(lock)))
         lock_take_within(lock, FOREVER);
 }
 

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(sizeof(Token) == 32, "tokens are compared as bytes, so they must have no padding");
+_Static_assert(sizeof(Token) == 32 && offsetof(Token, attributes) == 24 && OP_KERNEL == 0,
+               "tokens are made and compared as four words");
 
 const char *token_name(const Token *token) {
     if (token->kernel)

@@ -24,13 +24,16 @@ enum {
 };
 
 /* What must be the same for two ops to be the same step of a trace. It has no padding. */
-typedef struct {
-    Kernel *kernel; /* NULL for a copy or a memset */
-    uint16_t block[3];
-    uint16_t kind;
-    uint32_t shared_bytes;
-    uint32_t settings; /* the kernel's function attributes at the launch; a memset's element size */
-    Attributes attributes;
+typedef union {
+    struct {
+        Kernel *kernel; /* NULL for a copy or a memset */
+        uint16_t block[3];
+        uint16_t kind;
+        uint32_t shared_bytes;
+        uint32_t settings; /* its function attributes at the launch; a memset's element size */
+        Attributes attributes;
+    };
+    uint64_t words[4];
 } Token;
 
 /* The arguments of OP_COPY and OP_MEMSET. Both lie in plain device memory. */
@@ -55,14 +58,21 @@ typedef struct {
 enum { OP_MAX_ARGUMENTS = 32768 };
 
 static inline bool token_equal(const Token *left, const Token *right) {
-    return __builtin_memcmp(left, right, sizeof *left) == 0;
+    return left->words[0] == right->words[0] && left->words[1] == right->words[1] &&
+           left->words[2] == right->words[2] && left->words[3] == right->words[3];
+}
+
+/* Word by word, so that a token made in registers never has to be read back from the stack. */
+static inline void token_copy(Token *copy, const Token *token) {
+    copy->words[0] = token->words[0];
+    copy->words[1] = token->words[1];
+    copy->words[2] = token->words[2];
+    copy->words[3] = token->words[3];
 }
 
 static inline uint64_t token_hash(const Token *token) {
-    uint64_t words[4];
-    __builtin_memcpy(words, token, sizeof words);
-    return hash_word(words[0] + words[2] * 0x100000001b3U,
-                     words[1] + words[3] * 0xc2b2ae3d27d4eb4fU);
+    return hash_word(token->words[0] + token->words[2] * 0x100000001b3U,
+                     token->words[1] + token->words[3] * 0xc2b2ae3d27d4eb4fU);
 }
 
 /* The kernel's mangled name, "copy" or "memset". */

@@ -179,8 +179,11 @@ void predict_search(const Trace *following) {
  * so that two recordings that take turns cannot keep each other cold. */
 static bool was_seen(void) {
     uint64_t digest = hash_word((uintptr_t)recording.context, (uintptr_t)recording.stream);
-    for (uint32_t position = 0; position < recording.count; position++)
-        digest = hash_word(digest, token_hash(&recording.tokens[position]));
+    const Token *end = recording.tokens + recording.count;
+#pragma GCC unroll 8
+    for (const Token *token = recording.tokens; token < end; token++)
+        digest = digest * 0x1000193U + token->words[0] + token->words[2];
+    digest = hash_word(digest, recording.count);
     uint64_t *slots = &hot.seen[digest % (SEEN_SLOTS / 2) * 2];
     if (slots[0] == digest || slots[1] == digest) {
         slots[slots[1] == digest] = 0;

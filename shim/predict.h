@@ -9,7 +9,7 @@
 enum { MAX_RECORDED = 1 << 16 };
 
 typedef struct {
-    uint32_t count;
+    size_t count;
     uint32_t next_search; /* the count at which predict_search() is due */
     uint32_t cycles;      /* how many cyclic traces there are */
     CUcontext context;
@@ -18,15 +18,18 @@ typedef struct {
     uint64_t marks[MAX_RECORDED];
 } Recording;
 
-extern Recording recording;
+extern HIDDEN Recording recording;
 
-static inline void predict_record(const Token *token, uint64_t mark) {
-    uint32_t count = recording.count;
-    if (LIKELY(count < MAX_RECORDED)) {
-        recording.tokens[count] = *token;
-        recording.marks[count] = mark;
-        recording.count = count + 1;
-    }
+/* For a recording that is not full. */
+static ALWAYS_INLINE void predict_append(const Token *token, uint64_t mark) {
+    size_t count = recording.count++;
+    token_copy(&recording.tokens[count], token);
+    recording.marks[count] = mark;
+}
+
+static ALWAYS_INLINE void predict_record(const Token *token, uint64_t mark) {
+    if (LIKELY(recording.count < MAX_RECORDED))
+        predict_append(token, mark);
 }
 
 /* Whether predict_trace() could answer for the next op. */

@@ -10,6 +10,9 @@ $(BUILD)/obj/shim/%.o: shim/%
 	@mkdir -p $(@D)
 	$(COMPILE) $(SHIM_FLAGS) -c $< -o $@
 
+# Packing a launch's scalars into vectors costs the hook more than it saves.
+$(BUILD)/obj/shim/intercept.c.o: SHIM_FLAGS += -fno-tree-vectorize
+
 $(BUILD)/libtgshim.so: $(SHIM_OBJECTS)
 	$(LINK) -shared -Wl,-soname,libtgshim.so,-z,now,-z,nodelete,--as-needed $^ -ldl -o $@
 

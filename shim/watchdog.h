@@ -14,7 +14,7 @@ void watchdog_finish(void);
 extern _Atomic uint32_t watchdog_parked;
 void watchdog_unpark(void);
 
-/* Call it with the lock that `tick` takes, on doing what `tick` will answer true for. */
+/* Call it with the lock that `tick` takes, on doing anything that `tick` may have to see. */
 static inline void watchdog_wake(void) {
     if (UNLIKELY(atomic_load_explicit(&watchdog_parked, memory_order_relaxed)))
         watchdog_unpark();

@@ -142,7 +142,9 @@ Kernel *kernels_find_slowly(CUfunction handle, CUcontext context) {
     HASH_FIND(hh, records, &key, sizeof key, record);
     if (!record)
         record = meet(key);
-    return *kernel_cache_slot(handle) = (Kernel *)record;
+    if (record && record->kernel.refusal == REASON_NONE)
+        *kernel_cache_slot(handle) = &record->kernel;
+    return (Kernel *)record;
 }
 
 void kernels_refresh_settings(const void *handle) {

@@ -39,11 +39,12 @@ void kernel_free(Kernel *kernel);
 
 /* With the queue's lock held: */
 
+/* It has only kernels that may be held. */
 enum { KERNEL_CACHE_SIZE = 1024 };
-extern Kernel *kernel_cache[KERNEL_CACHE_SIZE];
+extern HIDDEN Kernel *kernel_cache[KERNEL_CACHE_SIZE];
 
 static inline Kernel **kernel_cache_slot(CUfunction handle) {
-    return &kernel_cache[((uintptr_t)handle * 0x9e3779b97f4a7c15U) >> 54];
+    return &kernel_cache[((uint32_t)(uintptr_t)handle * 0x9e3779b1U) >> 22];
 }
 
 Kernel *kernels_find_slowly(CUfunction handle, CUcontext context);

@@ -73,7 +73,7 @@ typedef struct {
     CUresult (*cuEventElapsedTime_v1)(float *milliseconds, CUevent start, CUevent end);
 } RealDriver;
 
-extern RealDriver real;
+extern HIDDEN RealDriver real;
 
 /* Fills `real`. False if the driver lacks one of them. */
 bool real_load(void);

@@ -64,7 +64,7 @@ static void add_pooled(CUdeviceptr address, uint64_t bytes, CUstream stream) {
 static CUresult allocate_in_stream(Call call, Word stream, WORDS) {
     CUresult result = forward_needing_memory(call, THE_WORDS);
     if (result == CUDA_SUCCESS)
-        add_pooled(*(CUdeviceptr *)first, second, call_stream(call, (CUstream)stream));
+        add_pooled(*(CUdeviceptr *)first, second, door_stream(call.door, (CUstream)stream));
     return result;
 }
 

@@ -119,7 +119,7 @@ CUresult hook_begin_capture(WORDS) {
 /* Some errors end the capture and some do not, so the stream is asked. */
 CUresult hook_end_capture(WORDS) {
     ENTER_HOOK(call);
-    CUstream stream = call_stream(call, (CUstream)first);
+    CUstream stream = door_stream(call.door, (CUstream)first);
     bool was_capturing = !stream_runs(stream);
     CUresult result = forward_words(call, THE_WORDS);
     bool ended = result == CUDA_SUCCESS || (was_capturing && stream_runs(stream));

@@ -37,10 +37,13 @@ static CUresult transfer(Call call, bool has_stream, Token token, const void *ar
     if (!has_stream && memops_may_wait)
         return forward_cut(call, REASON_OTHER_MEMORY, THE_WORDS);
     Launch launch = {.token = token, .buffer = arguments, .buffer_size = sizeof(CopyArguments)};
-    CUstream stream = call_stream(call, has_stream ? (CUstream)fourth : NULL);
+    CUstream stream = door_stream(call.door, has_stream ? (CUstream)fourth : NULL);
     if (capture_launch(&launch, stream, call_name(call)))
         return CUDA_SUCCESS;
-    return capture_forwarded(forward_words(call, THE_WORDS));
+    CUresult result = forward_words(call, THE_WORDS);
+    if (result != CUDA_SUCCESS)
+        capture_failed();
+    return result;
 }
 
 static CUresult copy_on_device(Call call, bool has_stream, WORDS) {

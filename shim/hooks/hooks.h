@@ -36,10 +36,8 @@ static inline const char *call_name(Call call) {
 }
 
 /* The stream that the call means, with no default left to its flavour. */
-static inline CUstream call_stream(Call call, CUstream stream) {
-    if (stream)
-        return stream;
-    return call.door->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+static inline CUstream door_stream(const Door *door, CUstream stream) {
+    return stream ? stream : door->default_stream;
 }
 
 /* doors.c */

@@ -23,8 +23,8 @@ typedef struct {
 
 enum { LIFETIMES_RING = 1 << 15 };
 
-extern _Atomic uint64_t lifetimes_head;
-extern ReportSlot lifetimes_ring[LIFETIMES_RING];
+extern HIDDEN _Atomic uint64_t lifetimes_head;
+extern HIDDEN ReportSlot lifetimes_ring[LIFETIMES_RING];
 
 static inline uint64_t lifetimes_now(void) {
     return atomic_load_explicit(&lifetimes_head, memory_order_acquire);
