@@ -188,6 +188,7 @@ void report_op(uint32_t trace, uint32_t position, const Op *op, Site site) {
 
 void report_pass(uint32_t trace) {
     journal_lock();
+    sites_note_pass();
     TraceRow *row = recent.pass = journal_trace(trace);
     if (row) {
         uint64_t now = MAX(journal_now(), recent.boundary_ns);

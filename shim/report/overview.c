@@ -218,52 +218,57 @@ static int by_unfused_cost(const void *left_at, const void *right_at) {
                ?: DESCENDING(left->launches, right->launches) ?: by_name_and_reason(left, right);
 }
 
-/* What the hot traces say of one kernel. */
+/* How much of one kernel's launches the hot traces account for. */
 typedef struct {
-    const OpRow *busiest_unfused;
-    uint64_t fused_passes;
+    uint64_t launches;
+    const OpRow *unfused; /* one of its places */
     bool fused;
 } KernelUse;
 
-static void note_uses(const Overview *overview, KernelUse *uses) {
+static Unfused share_of(const KernelRow *kernel, uint64_t launches, ShortName name,
+                        const ReasonWords *reason) {
+    double share = (double)launches / (double)MAX(kernel->launches, 1);
+    return (Unfused){name, reason, launches, (uint64_t)((double)kernel->gpu_ns * share)};
+}
+
+/* Each place that is not fused answers for its passes. A kernel's other launches were in warm-up or
+ * in cold code, which is worth telling only if the kernel is fused nowhere. */
+static size_t share_out_launches(const Overview *overview, KernelUse *uses, Unfused *list) {
+    size_t count = 0;
     FOR_ROWS(const OpRow, op, overview->ledger, ROW_OP) {
         if (!op->kernel || !op->trace)
             continue;
         KernelUse *use = &uses[op->kernel->row.index];
-        if (reason_is_none(overview_op_reason(overview, op))) {
-            use->fused = true;
-            use->fused_passes = saturating_add(use->fused_passes, op->trace->passes);
-        } else if (!use->busiest_unfused ||
-                   op->trace->passes > use->busiest_unfused->trace->passes) {
-            use->busiest_unfused = op;
-        }
+        const ReasonWords *reason = overview_op_reason(overview, op);
+        uint64_t launches = MIN(op->trace->passes, op->kernel->launches - use->launches);
+        use->fused |= reason_is_none(reason);
+        if (reason_is_none(reason) || launches == 0)
+            continue;
+        use->launches += launches;
+        use->unfused = op;
+        list[count++] = share_of(op->kernel, launches, op_short_name(op), reason);
     }
+    FOR_ROWS(const KernelRow, kernel, overview->ledger, ROW_KERNEL) {
+        const KernelUse *use = &uses[kernel->row.index];
+        const OpRow *op = use->unfused;
+        if (kernel->launches > use->launches && !use->fused && !name_is_fused(kernel->mangled))
+            list[count++] = share_of(kernel, kernel->launches - use->launches,
+                                     op ? op_short_name(op) : short_name(kernel->mangled),
+                                     op ? overview_op_reason(overview, op) : WORDS_OF(COLD));
+    }
+    return count;
 }
 
 static bool list_unfused(Overview *overview) {
-    size_t most = overview->ranked[ROW_KERNEL].count + 1;
-    KernelUse *uses = calloc(most, sizeof *uses);
-    Unfused *list = overview->unfused = calloc(most, sizeof *list);
-    if (!uses || !list) {
-        free(uses);
-        return false;
-    }
-    note_uses(overview, uses);
-    size_t count = 0;
-    FOR_ROWS(const KernelRow, kernel, overview->ledger, ROW_KERNEL) {
-        const KernelUse *use = &uses[kernel->row.index];
-        const OpRow *op = use->busiest_unfused;
-        uint64_t launches = kernel->launches;
-        if (overview->observing) /* where what would be fused runs all the same */
-            launches -= MIN(launches, use->fused_passes);
-        bool only_warming_up = use->fused && (!op || op->trace->passes == 0);
-        if (launches == 0 || name_is_fused(kernel->mangled) || only_warming_up)
-            continue;
-        list[count++] = (Unfused){op ? op_short_name(op) : short_name(kernel->mangled),
-                                  op ? overview_op_reason(overview, op) : WORDS_OF(COLD), launches,
-                                  kernel->gpu_ns};
-    }
+    size_t kernels = overview->ranked[ROW_KERNEL].count + 1;
+    KernelUse *uses = calloc(kernels, sizeof *uses);
+    Unfused *list = overview->unfused =
+        calloc(kernels + overview->ranked[ROW_OP].count, sizeof *list);
+    bool has_memory = uses && list;
+    size_t count = has_memory ? share_out_launches(overview, uses, list) : 0;
     free(uses);
+    if (!has_memory)
+        return false;
 
     qsort(list, count, sizeof *list, by_name_and_reason);
     for (size_t index = 0; index < count; index++) {

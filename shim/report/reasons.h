@@ -82,7 +82,7 @@
     X(NO_CUPTI, "no_cupti", "CUPTI did not load or start, so there are no GPU times", \
       "Install CUPTI (the nvidia-cuda-cupti package), or add its folder to LD_LIBRARY_PATH.") \
     /* Not fused. */ \
-    X(COLD, "cold", "it never ran in a hot trace", "") \
+    X(COLD, "cold", "it ran only outside hot traces", "") \
     X(FUSION_OFF, "fusion_off", "TGSHIM_MODE=replay turns fusion off", "") \
     X(OPAQUE, "opaque", "not a pointwise kernel in the catalogue", "") \
     X(ALONE, "alone", "no pointwise neighbour", \

@@ -10,4 +10,7 @@ void sites_start(void);
 /* NULL is unknown. The caller does not hold the journal's lock. */
 const SiteRow *site_of_break(void);
 
+/* A hot trace has passed. The caller holds the journal's lock. */
+void sites_note_pass(void);
+
 #endif

@@ -94,6 +94,22 @@ def test_waiting_does_not_rank_a_break(tmp_path):
     assert [row["reason"] for row in ranked] == ["free", "scalar_read"]
 
 
+def test_warm_up_is_not_blamed_on_the_one_place_that_is_not_fused(tmp_path):
+    rows = [
+        {"type": "kernel", "id": 1, "mangled": "add", "launches": 500},
+        {"type": "kernel", "id": 2, "mangled": "gemm", "launches": 12},
+        {"type": "kernel", "id": 3, "mangled": "init", "launches": 3},
+        {"type": "trace", "id": 1, "length": 3, "passes": 10},
+        {"type": "group", "trace": 1, "count": 1, "id": "g"},
+        {"type": "op", "trace": 1, "position": 0, "kernel": 1, "group": "g"},
+        {"type": "op", "trace": 1, "position": 1, "kernel": 2},
+        {"type": "op", "trace": 1, "position": 2, "kernel": 1, "reason": "alone"},
+    ]
+    ranked = document(write_record(tmp_path / "run.jsonl", rows))["not_fused"]
+    found = [(row["name"], row["launches"], row["reason"]) for row in ranked]
+    assert found == [("gemm", 12, "opaque"), ("add", 10, "alone"), ("init", 3, "cold")]
+
+
 def test_a_late_trace_that_matters_little_does_not_move_the_steady_time(tmp_path):
     main = {"type": "trace", "id": 1, "length": 99, "passes": 99, "steady_passes": 90}
     late = {"type": "trace", "id": 2, "length": 9, "passes": 3, "steady_passes": 1}

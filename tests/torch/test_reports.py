@@ -100,6 +100,21 @@ def test_each_cause_and_the_autograd_thread():
     assert {(op["site"]["line"], op["site"]["thread"]) for op in ops} == {backward}
 
 
+@pytest.mark.parametrize("second", ["y.prod().backward()", "y.sum().backward()"])
+def test_breaks_in_backward_keep_their_own_line_over_a_long_run(second):
+    program = script(
+        f"""
+        import torch
+        x, y = (torch.ones(9, device="cuda", requires_grad=True) for _ in range(2))
+        for step in range(40):
+            x.prod().backward()
+            {second}
+        """
+    )
+    found = {row["site"]["line"]: row["count"] for row in run_python(program).stats["breaks"]}
+    assert found == ({4: 40, 5: 40} if "prod" in second else {4: 40})
+
+
 def test_the_fusion_and_code_channels_and_the_profile():
     env = {"TGSHIM_LOG": "fusion,code", "TGSHIM_PROFILE": 1}
     result = run_workload("max_add", env=env)
