@@ -27,7 +27,7 @@ struct FuseMemo {
 static Ir scratch;
 
 bool fuse_candidate(const Token *token) {
-    return options.mode != MODE_REPLAY && !token->attributes.present && pointwise_recognises(token);
+    return pointwise_recognises(token);
 }
 
 static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run) {

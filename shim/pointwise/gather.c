@@ -7,6 +7,8 @@
 
 enum {
     MAX_RUN_ITEMS = 1 << 16,
+    LOOK_BACK = 256, /* reports before the run that are searched for allocations */
+    LOOK_BACK_PER_ITEM = 32,
     TYPE_SEARCH = 16, /* the nodes to each side that may lend a copy their type */
 };
 
@@ -127,28 +129,33 @@ static Reason check_item(CUcontext context, const Item *item, uint64_t *bytes) {
     return REASON_NONE;
 }
 
-static Reason check_step(Ir *ir, Step *step) {
-    const Run *run = ir->run;
-    const Certificate *certificate = NULL;
+static Reason check_formula(const Ir *ir, Node *node, const Item *item, OpHistory *history) {
+    if (history->formula != item->formula || !history->certificate) {
+        history->formula = item->formula;
+        history->certificate = store_certificate(ir->run->context, &ir->run->ops[node->op], item);
+    }
+    node->certificate = history->certificate;
+    Reason state = node->certificate ? certificate_state(node->certificate) : REASON_LIMIT;
+    return state == REASON_PENDING ? REASON_NONE : state;
+}
+
+static Reason check_step(Ir *ir, Step *step, OpHistory *history) {
     for (uint32_t index = step->first_node; index < step->first_node + step->node_count; index++) {
         Item *item = &ir->items.at[index];
+        Node *node = &ir->nodes.at[index];
         if (item->rank > 1)
             item_coalesce(item);
-        Reason reason = check_item(run->context, item, &step->bytes);
+        Reason reason = check_item(ir->run->context, item, &step->bytes);
+        node->certificate = NULL;
+        if (!reason && options.mode != MODE_OBSERVE)
+            reason = check_formula(ir, node, item, history);
         if (reason)
             return reason;
-        if (options.mode != MODE_OBSERVE && (!certificate || item->formula != item[-1].formula)) {
-            certificate = store_certificate(run->context, &run->ops[ir->nodes.at[index].op], item);
-            reason = certificate ? certificate_state(certificate) : REASON_LIMIT;
-            if (reason && reason != REASON_PENDING)
-                return reason;
-        }
-        ir->nodes.at[index].certificate = certificate;
     }
     return REASON_NONE;
 }
 
-bool gather_run(Ir *ir, const Run *run) {
+bool gather_run(Ir *ir, const Run *run, OpHistory *history) {
     ir->run = run;
     ir->steps.count = ir->nodes.count = ir->items.count = ir->groups.count = 0;
     bool copies = false;
@@ -159,8 +166,12 @@ bool gather_run(Ir *ir, const Run *run) {
     }
     if (copies)
         type_copies(ir);
-    for (Step *step = ir->steps.at; step < ir->steps.at + ir->steps.count; step++)
+    for (Step *step = ir->steps.at; step < ir->steps.at + ir->steps.count; step++) {
+        step->fenced = history[step->first_op].fenced;
         if (!step->refusal)
-            step->refusal = check_step(ir, step);
+            step->refusal = check_step(ir, step, &history[step->first_op]);
+    }
+    uint64_t start = run->ops[0].mark, look_back = LOOK_BACK + LOOK_BACK_PER_ITEM * ir->items.count;
+    allocations_start(&ir->allocations, MAX(run->since, start - MIN(start, look_back)), run->until);
     return true;
 }

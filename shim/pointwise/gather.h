@@ -5,7 +5,17 @@
 
 #include "pointwise/ir.h"
 
-/* False when out of memory. */
-bool gather_run(Ir *ir, const Run *run);
+/* What earlier passes over a run learnt about one of its ops. It starts as all zero. */
+typedef struct {
+    const Formula *formula;
+    const Certificate *certificate; /* of that formula */
+
+    /* A hazard has ended a group before it. Where addresses move, the allocator's reuse of blocks
+     * makes hazards come and go; keeping the old boundaries keeps the kernels, and so the graph. */
+    bool fenced;
+} OpHistory;
+
+/* `history` has an entry for each op. False when out of memory. */
+bool gather_run(Ir *ir, const Run *run, OpHistory *history);
 
 #endif

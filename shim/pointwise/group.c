@@ -4,19 +4,13 @@
 
 #include "options.h"
 
-enum {
-    MAX_STEPS_IN_DEBT = 32, /* how long to wait for a temporary to die */
-    LOOK_BACK = 256,        /* reports searched for allocations, besides some for each node */
-    LOOK_BACK_PER_NODE = 16,
-};
+enum { MAX_STEPS_IN_DEBT = 32 }; /* how long to wait for a temporary to die */
 
 typedef struct {
     Ir *ir;
     Node *nodes;
     uint32_t loop_limit;
-    uint32_t debts;
-    uint64_t look_back;       /* what is left of it */
-    uint64_t last_allocation; /* the mark found last */
+    uint32_t debts; /* the nodes in debt; the group can end only where there are none */
 } Grouper;
 
 static bool is_dropped(const Node *node) {
@@ -221,31 +215,9 @@ static Reason add_node(Grouper *grouper, uint32_t index) {
     node->loads = 0;
     node->latest_step = node->step;
     node->shape = item_shape(item);
-    grouper->look_back += LOOK_BACK_PER_NODE;
 
     reason = add_inputs(grouper, index, item->formula->input_count);
     return reason ? reason : add_store(grouper, index, item);
-}
-
-/* Whether the block was allocated before the mark `stored`, and since the last cut or break. */
-static bool find_allocation(Grouper *grouper, BlockReport block, uint64_t stored) {
-    uint64_t since = grouper->ir->run->since;
-    /* A list's tensors are allocated in a row, and freed in that order or its reverse. */
-    const uint64_t guesses[] = {grouper->last_allocation + 1, grouper->last_allocation - 1};
-    for (size_t guess = 0; guess < COUNT_OF(guesses); guess++) {
-        if (guesses[guess] >= since && guesses[guess] < stored &&
-            lifetimes_holds(guesses[guess], block)) {
-            grouper->last_allocation = guesses[guess];
-            return true;
-        }
-    }
-    for (uint64_t mark = stored; mark > since && grouper->look_back; grouper->look_back--) {
-        if (lifetimes_holds(--mark, block)) {
-            grouper->last_allocation = mark;
-            return true;
-        }
-    }
-    return false;
 }
 
 /* The stores in a freed block are dead if the group read them and the block is a young one. */
@@ -263,9 +235,11 @@ static void note_free(Grouper *grouper, BlockReport block, uint64_t mark, uint32
             continue;
         Node *store = &grouper->nodes[place->writer];
         uint64_t stored = ir->run->ops[ir->steps.at[store->step].first_op].mark;
-        if (store->read && !is_dropped(store) && find_allocation(grouper, block, stored)) {
+        uint64_t allocated;
+        if (store->read && !is_dropped(store) &&
+            allocations_find(&ir->allocations, block, stored, &allocated)) {
             store->freed_by = end_step;
-            store->death = (Death){grouper->last_allocation, mark, block};
+            store->death = (Death){allocated, mark, block};
             settle_debt(grouper, store);
         }
     }
@@ -295,7 +269,7 @@ static Reason add_step(Grouper *grouper, uint32_t index) {
 }
 
 Group group_next(Ir *ir, uint32_t first_step, uint32_t loop_limit) {
-    Grouper grouper = {ir, ir->nodes.at, loop_limit, .look_back = LOOK_BACK};
+    Grouper grouper = {ir, ir->nodes.at, loop_limit, 0};
     ir->places.count = 0;
     intervals_clear(&ir->extents);
 

@@ -10,8 +10,8 @@
 #define TGSHIM_POINTWISE_IR_H
 
 #include "fuse.h"
+#include "pointwise/allocations.h"
 #include "pointwise/intervals.h"
-#include "pointwise/lifetimes.h"
 #include "pointwise/wiring.h"
 
 #define NONE UINT32_MAX
@@ -110,6 +110,7 @@ typedef struct {
     ARRAY(Node) nodes;
     ARRAY(Item) items;
     ARRAY(Group) groups;
+    Allocations allocations; /* since the last cut or break */
 
     /* Of the latest group. */
     ARRAY(Place) places;

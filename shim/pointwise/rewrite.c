@@ -1,7 +1,6 @@
 #include "pointwise/rewrite.h"
 
 #include "options.h"
-#include "pointwise/gather.h"
 #include "pointwise/group.h"
 #include "pointwise/launch.h"
 #include "pointwise/loops.h"
@@ -186,22 +185,18 @@ void rewrite_point(Rewrite *rewrite, const Op *ops) {
 }
 
 void rewrite_drop_fences(Rewrite *rewrite) {
-    rewrite->fences.count = 0;
+    for (uint32_t op = 0; op < rewrite->history.count; op++)
+        rewrite->history.at[op].fenced = false;
 }
 
-static bool raise_fences(Rewrite *rewrite, Ir *ir) {
-    rewrite->fenced = false;
-    if (rewrite->fences.count != ir->run->count) {
-        rewrite->fences.count = 0;
-        if (!ARRAY_RESERVE(rewrite->fences, ir->run->count))
-            return false;
-        rewrite->fences.count = ir->run->count;
-        memset(rewrite->fences.at, false, ir->run->count);
-    }
-    for (Step *step = ir->steps.at; step < ir->steps.at + ir->steps.count; step++) {
-        step->fenced = rewrite->fences.at[step->first_op];
-        rewrite->fenced |= step->fenced;
-    }
+static bool start_history(Rewrite *rewrite, uint32_t ops) {
+    if (rewrite->history.count == ops)
+        return true;
+    rewrite->history.count = 0;
+    if (!ARRAY_RESERVE(rewrite->history, ops))
+        return false;
+    rewrite->history.count = ops;
+    memset(rewrite->history.at, 0, ops * sizeof(OpHistory));
     return true;
 }
 
@@ -210,8 +205,9 @@ bool rewrite_run(Rewrite *rewrite, Ir *ir, const Run *run) {
         rewrite->watches.count = 0;
     rewrite->result = (Fused){.settled = true};
     rewrite->provisional = rewrite->check_due;
+    rewrite->fenced = false;
     wirings_trim();
-    if (!gather_run(ir, run) || !raise_fences(rewrite, ir))
+    if (!start_history(rewrite, run->count) || !gather_run(ir, run, rewrite->history.at))
         return false;
 
     bool ordered = false, postponed = false;
@@ -230,8 +226,9 @@ bool rewrite_run(Rewrite *rewrite, Ir *ir, const Run *run) {
         rewrite->result.settled &=
             group.state != REASON_PENDING && group.state != REASON_INGREDIENT;
         rewrite->provisional |= group.state == REASON_NO_MEMORY || group.state == REASON_INGREDIENT;
+        rewrite->fenced |= ir->steps.at[step].fenced;
         if (group.boundary == REASON_HAZARD && group.end_op < run->count)
-            rewrite->fences.at[group.end_op] = true;
+            rewrite->history.at[group.end_op].fenced = true;
         step = group.end_step;
     }
     rewrite->orders += ordered;
@@ -250,5 +247,5 @@ void rewrite_free(Rewrite *rewrite) {
     ARRAY_FREE(rewrite->arguments);
     ARRAY_FREE(rewrite->reliances);
     ARRAY_FREE(rewrite->watches);
-    ARRAY_FREE(rewrite->fences);
+    ARRAY_FREE(rewrite->history);
 }

@@ -5,7 +5,7 @@
 #ifndef TGSHIM_POINTWISE_REWRITE_H
 #define TGSHIM_POINTWISE_REWRITE_H
 
-#include "pointwise/ir.h"
+#include "pointwise/gather.h"
 
 /* One of the ops to submit. */
 typedef struct {
@@ -34,6 +34,7 @@ typedef struct {
     ARRAY(uint8_t) arguments;
     ARRAY(Reliance) reliances;
     ARRAY(Watch) watches;
+    bool fenced;      /* it kept to boundaries that earlier hazards forced */
     bool provisional; /* planning again could give a better rewrite, though nothing has changed */
 
     /* These outlast a rewrite. */
@@ -41,12 +42,7 @@ typedef struct {
     uint32_t orders;     /* the rewrites that ordered a kernel */
     uint32_t checks;     /* the rewrites that TGSHIM_VERIFY checked */
     bool check_due;
-
-    /* For each op, whether a hazard has ended a group before it. Where addresses move, the
-     * allocator's reuse of blocks makes hazards come and go; keeping to the old boundaries keeps
-     * the same kernels, and so the same graph. */
-    ARRAY(bool) fences;
-    bool fenced; /* this rewrite kept to some */
+    ARRAY(OpHistory) history;
 } Rewrite;
 
 /* Leaves the run's groups in `ir`. False when out of memory: the run must go as it came. */

@@ -349,6 +349,21 @@ TEST(a_free_after_the_next_op_comes_too_late) {
     }
 }
 
+TEST(gradients_die_though_they_were_allocated_long_before) {
+    enum { TENSORS = 300 };
+    for (uint32_t tensor = 0; tensor < TENSORS; tensor++) {
+        allocated(flat(block(tensor * 7 % TENSORS), CHUNK));
+        for (uint32_t other = 0; other < 10; other++)
+            freed(allocated(vector(TENSORS + other)));
+    }
+    issue_list(&scale, TENSORS, 1, 48, 0);
+    for (uint32_t tensor = 0; tensor < TENSORS; tensor++)
+        ISSUE(negate, flat(block(2 * TENSORS + tensor), CHUNK), flat(block(tensor), CHUNK));
+    for (uint32_t tensor = 0; tensor < TENSORS; tensor++)
+        freed(flat(block(tensor), CHUNK));
+    assert_int_equal(fuse().bytes_after, 2 * TENSORS * 4 * CHUNK);
+}
+
 TEST(a_view_dies_with_its_block) {
     Tensor whole = allocated(flat(block(1), 2 * SIZE)), half = flat(block(1) + BYTES, SIZE);
     ISSUE(negate, half, vector(0));
@@ -526,6 +541,7 @@ int main(void) {
         CASE(a_store_needs_its_own_reports_to_die),
         CASE(a_store_that_the_group_did_not_read_stays),
         CASE(a_free_after_the_next_op_comes_too_late),
+        CASE(gradients_die_though_they_were_allocated_long_before),
         CASE(a_view_dies_with_its_block),
         CASE(lifetimes_can_be_switched_off),
         CASE(an_overwritten_store_goes_with_its_loads),

@@ -144,7 +144,8 @@ static void groups_give_the_same_results_in_any_order(void **state) {
         random_program(expected, defined);
 
         Run run = current_run();
-        assert_true(gather_run(&ir, &run));
+        OpHistory history[MAX_OPS] = {0};
+        assert_true(gather_run(&ir, &run, history));
         for (uint32_t step = 0; step < ir.steps.count;) {
             Group group = group_next(&ir, step, MAX_INSTRUCTIONS);
             if (group.state) {
