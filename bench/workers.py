@@ -26,6 +26,7 @@ class WorkerFailed(Exception):
 def environment(shim: Mapping[str, str] | None) -> dict[str, str]:
     """`shim` holds the shim's settings; with None it is not loaded."""
     env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    env["TRANSFORMERS_VERBOSITY"] = "error"
     env["PYTHONPATH"] = os.pathsep.join(
         filter(None, [str(ROOT / "tests/torch"), env.get("PYTHONPATH")])
     )
