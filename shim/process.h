@@ -44,7 +44,8 @@ static inline void visit_end(const Visit *visit) {
 }
 
 /* The thread is inside the shim until the end of the enclosing block. */
-#define ENTER_SHIM(name) __attribute__((cleanup(visit_end))) const Visit name = visit_begin()
+#define ENTER_SHIM(name) \
+    __attribute__((cleanup(visit_end), unused)) const Visit name = visit_begin()
 
 /* Starts a named thread with all signals blocked, so the program's handlers never run on it. */
 bool process_start_thread(pthread_t *thread, const char *name, void *(*body)(void *));

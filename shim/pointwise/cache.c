@@ -55,7 +55,8 @@ static void complain(const char *problem) {
 }
 
 void cache_choose(const char *setting) {
-    cache.pruned = cache.complained = false;
+    cache.pruned = false;
+    cache.complained = false;
     if (!cache_folder_path(setting, cache.path)) {
         cache.path[0] = '\0';
         complain("has no place: set TGSHIM_CACHE_DIR");

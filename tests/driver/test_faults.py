@@ -16,8 +16,8 @@ EVERY_CALL = bool(os.environ.get("TGSHIM_TEST_EXHAUSTIVE"))
 FOR_EVER = 1 << 40
 OUT_OF_MEMORY = 2
 
-# Where the shim hands the program's own op to the driver, a failure is the program's to hear of.
-PROGRAMS_OWN = re.compile(r"cuLaunchKernel|cuMemcpyDtoDAsync|cuMemsetD32Async")
+# If the driver will not take the program's own op, or its context, the program must hear of it.
+PROGRAMS_OWN = re.compile(r"cuLaunchKernel|cuMemcpyDtoDAsync|cuMemsetD32Async|cuCtxPushCurrent")
 
 
 def inject(kind, warm, **limits):

@@ -44,4 +44,4 @@ def test_parser(name, tmp_path):
     command = [target, "corpus", "-timeout=60", "-close_fd_mask=2", *length]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert result.returncode == 0, f"in {tmp_path}:\n{result.stderr[-4000:]}"
-    assert " NEW " in result.stderr
+    assert "\tNEW " in result.stderr

@@ -98,20 +98,20 @@ typedef long Function(PARAMETERS);
     }
 
 /* dlsym may allocate, so the allocator is reached by its other names. */
-extern char __libc_malloc[], __libc_calloc[], __libc_realloc[], __libc_memalign[];
+extern char __libc_malloc[], __libc_calloc[], __libc_realloc[];
 FAILING("memory", malloc, 0, ENOMEM, __libc_malloc)
 FAILING("memory", calloc, 0, ENOMEM, __libc_calloc)
 FAILING("memory", realloc, 0, ENOMEM, __libc_realloc)
-FAILING("memory", aligned_alloc, 0, ENOMEM, __libc_memalign)
 
 #define LIBRARY_CALL(kind, name, result, error) \
     FAILING(kind, name, result, error, libc_dlsym(RTLD_NEXT, #name))
 LIBRARY_CALL("memory", reallocarray, 0, ENOMEM)
-LIBRARY_CALL("memory", posix_memalign, ENOMEM, ENOMEM)
 LIBRARY_CALL("memory", strdup, 0, ENOMEM)
-LIBRARY_CALL("memory", strndup, 0, ENOMEM)
 LIBRARY_CALL("memory", open_memstream, 0, ENOMEM)
 LIBRARY_CALL("memory", mmap, -1, ENOMEM)
+LIBRARY_CALL("memory", mprotect, -1, ENOMEM)
+LIBRARY_CALL("memory", asprintf, -1, ENOMEM)
+LIBRARY_CALL("memory", glob, 1, ENOMEM)
 LIBRARY_CALL("memory", pthread_create, EAGAIN, EAGAIN)
 
 LIBRARY_CALL("file", open, -1, EMFILE)
@@ -119,9 +119,11 @@ LIBRARY_CALL("file", openat, -1, EMFILE)
 LIBRARY_CALL("file", mkdir, -1, EROFS)
 LIBRARY_CALL("file", read, -1, EIO)
 LIBRARY_CALL("file", write, -1, ENOSPC)
-LIBRARY_CALL("file", pwrite, -1, ENOSPC)
-LIBRARY_CALL("file", ftruncate, -1, EIO)
 LIBRARY_CALL("file", fstat, -1, ESTALE)
+LIBRARY_CALL("file", stat, -1, ESTALE)
+LIBRARY_CALL("file", fchmod, -1, EPERM)
+LIBRARY_CALL("file", opendir, 0, EMFILE)
+LIBRARY_CALL("file", fdopendir, 0, ENOMEM)
 LIBRARY_CALL("file", rename, -1, ENOSPC)
 LIBRARY_CALL("file", renameat, -1, ENOSPC)
 
