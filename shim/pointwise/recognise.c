@@ -6,11 +6,12 @@
 
 #include <stdlib.h>
 
-enum { MAX_RECOGNISED = 16384 };
+enum { MAX_RECOGNISED = 16384, MAX_PARAMETERS = 3 + MAX_FIELDS };
 
 /* One for each name, so that formulas outlive their kernels and serve every context. */
 typedef struct Recognised {
     Layout layout;
+    Parameter parameters[MAX_PARAMETERS];
     UT_hash_handle hh;
     char name[];
 } Recognised;
@@ -35,17 +36,19 @@ static bool lay_out(Layout *layout, const Kernel *kernel) {
 
 SLOW_PATH static Recognised *examine(const Kernel *kernel) {
     Layout layout;
-    if (!lay_out(&layout, kernel))
+    if (kernel->parameter_count > MAX_PARAMETERS || !lay_out(&layout, kernel))
         return NULL;
     Recognised *known;
     size_t length = strlen(kernel->name);
     HASH_FIND(hh, by_name, kernel->name, length, known);
+    size_t parameter_bytes = kernel->parameter_count * sizeof(Parameter);
     if (known) /* two libraries in one process may build one name with different tables */
-        return memcmp(&known->layout, &layout, offsetof(Layout, kernel_name)) == 0 ? known : NULL;
+        return memcmp(known->parameters, kernel->parameters, parameter_bytes) == 0 ? known : NULL;
 
     if (HASH_COUNT(by_name) == MAX_RECOGNISED || !(known = malloc(sizeof *known + length + 1)))
         return NULL;
-    memcpy(&known->layout, &layout, sizeof layout);
+    *known = (Recognised){.layout = layout};
+    memcpy(known->parameters, kernel->parameters, parameter_bytes);
     known->layout.kernel_name = memcpy(known->name, kernel->name, length + 1);
     HASH_ADD_KEYPTR(hh, by_name, known->name, length, known);
     if (HASH_ADDED(known))

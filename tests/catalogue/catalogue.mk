@@ -5,3 +5,26 @@ $(DESCRIBE): $(BUILD)/obj/tests/catalogue/describe.o $(BUILD)/libtgshim.a
 	$(LINK) -o $@ $^ -ljansson
 
 test-programs: $(DESCRIBE)
+
+.PHONY: catalogue-page audit-wheels
+
+catalogue-page: $(DESCRIBE) dev-tools
+	PYTHONPATH=tests $(TOOLS)/python -m catalogue.manual $(BUILD)
+
+# Outside CI: each release takes 7 GB, and a few minutes the first time.
+WHEEL_VERSIONS ?= 2.11.0 2.16.0
+WHEELS := $(CACHE)/wheels
+PYTHON ?= python3
+
+$(WHEELS)/tools/installed: PACKAGES = nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm pyelftools
+$(WHEELS)/torch-%/installed: PACKAGES = $(subst -,==,$*) numpy transformers torch_geometric
+$(WHEELS)/%/installed:
+	@echo 'tgshim: downloading $(PACKAGES) into $(@D)'
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
+	touch $@
+
+audit-wheels: all sim-core $(DESCRIBE) $(BUILD)/tests/compile_cuda $(WHEELS)/tools/installed \
+		$(WHEEL_VERSIONS:%=$(WHEELS)/torch-%/installed)
+	PYTHONPATH=tests $(WHEELS)/tools/bin/python -u -m catalogue.audit $(AUDIT_FLAGS) \
+		$(abspath $(BUILD)) $(WHEEL_VERSIONS:%=$(WHEELS)/torch-%)

@@ -2,6 +2,7 @@
  *
  *   describe rows      every row
  *   describe prelude   the source that candidates need
+ *   describe functors  for each mangled name of the input, the row and type of its functor
  *   describe kernels   for each line "MANGLED OFFSET:SIZE..." of the input, what the shim makes of
  *                      a kernel with that name and those parameters */
 #include "pointwise/layout.h"
@@ -73,21 +74,42 @@ static void describe_kernel(char *line) {
     print(result);
 }
 
+static const Row *const tables[] = {elementwise_rows, foreach_rows};
+
+/* A name alone says nothing of sizes, so this only looks for the outermost functor in it. */
+static void describe_functor(char *line) {
+    char spelling[MAX_SPELLING] = "";
+    name_spell(strtok(line, " \n"), spelling);
+    const Row *table = tables[strstr(spelling, "multi_tensor_apply") != NULL];
+    Functor functor;
+    for (const char *rest = spelling; (rest = strpbrk(rest, "<,"));)
+        if (functor_match(table, ++rest, &functor)) {
+            print(json_pack("{so ss}", "row", describe_row(functor.row, table), "type",
+                            type_names[functor.type]));
+            return;
+        }
+}
+
+static void each_line(void (*describe)(char *)) {
+    for (char line[16384]; fgets(line, sizeof line, stdin);)
+        if (line[strspn(line, " \n")])
+            describe(line);
+}
+
 int main(int count, char **arguments) {
     const char *what = count == 2 ? arguments[1] : "";
     if (strcmp(what, "rows") == 0) {
-        const Row *tables[] = {elementwise_rows, foreach_rows};
         for (size_t table = 0; table < COUNT_OF(tables); table++)
             for (const Row *row = tables[table]; row->label; row++)
                 print(describe_row(row, tables[table]));
     } else if (strcmp(what, "prelude") == 0) {
         print(json_string(pointwise_prelude));
     } else if (strcmp(what, "kernels") == 0) {
-        for (char line[16384]; fgets(line, sizeof line, stdin);)
-            if (line[strspn(line, " \n")])
-                describe_kernel(line);
+        each_line(describe_kernel);
+    } else if (strcmp(what, "functors") == 0) {
+        each_line(describe_functor);
     } else {
-        fputs("usage: describe rows|prelude|kernels\n", stderr);
+        fputs("usage: describe rows|prelude|functors|kernels\n", stderr);
         return 2;
     }
     return 0;

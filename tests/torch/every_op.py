@@ -1,5 +1,5 @@
 """Runs every op of the catalogue in the types named on the command line, and prints a digest of
-each result. A step launches nothing else, so all of it should fuse."""
+each result. Apart from the statistics of group norm, all of a step should fuse."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ OPS = [
         each.addcmul(X,Y,Z,value=3)  each.neg(X)
     """),
     (INTEGERS | NARROW, """
-        x**5  3**x  x**y  each.pow(X,5)  each.pow(3,X)  each.pow(X,Y)
+        x**5  three**x  x**y  each.pow(X,5)  each.pow(3,X)  each.pow(X,Y)
     """),
     (ANY - {"u8"}, "each.copy_([x.clone()],[other])"),
     (INTEGERS | {"bool"}, "x&y  x|y  x^y  ~x"),
@@ -59,6 +59,7 @@ OPS = [
         aten.mse_loss(x,y,0)  aten.mse_loss_backward(x,y,z,0)  aten.smooth_l1_loss(x,y,0,0.7)
         aten.smooth_l1_loss_backward(x,y,z,0,0.7)  aten.huber_loss(x,y,0,0.7)
         aten.huber_loss_backward(x,y,z,0,0.7)  batch_norm_backward(x,y,z)  batch_norm_backward(x,y)
+        F.group_norm(x.view(1,4,-1),2,y[:4],z[:4])
         each.div(X,[0.3])  each.div(X,Y)  each.div(X,s)  each.addcdiv(X,Y,Z,[0.3])
         each.lerp(X,Y,0.7)  each.lerp(X,Y,Z)  each.sign(X)  each.sqrt(X)  each.rsqrt(X)
         each.floor(X)  each.ceil(X)  each.round(X)  each.trunc(X)  each.frac(X)  each.exp(X)
@@ -134,7 +135,7 @@ def digests(name):
         "x": x, "y": y, "z": z, "X": [x], "Y": [y], "Z": [z], "each": Foreach(),
         "m": values(torch.bool).cuda(), "s": torch.tensor(3).to(dtype).cuda(),
         "other": values(torch.float16 if name == "f32" else torch.float32).cuda(),
-        "one": torch.tensor(True), "host": torch.tensor(1.7),
+        "one": torch.tensor(True), "three": torch.tensor(3), "host": torch.tensor(1.7),
     }  # fmt: skip
     sources = [source for types, text in OPS if name in types for source in text.split()]
     programs = [compile(source, source, "eval") for source in sources]

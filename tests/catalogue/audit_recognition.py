@@ -1,0 +1,86 @@
+"""Measures how many of the workloads' pointwise launches the shim recognises under a wheel.
+
+The simulator executes nothing, and the shim only observes. A launch is pointwise if its kernel is
+one of PyTorch's four pointwise templates, or it is a copy or a memset. It is recognised if the shim
+decoded it. One that was not is charged the most bytes that its grid could move.
+"""
+
+import json
+import os
+import re
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[1]
+TARGET = 0.95
+
+ELEMENTWISE = re.compile(r"_ZN2at6native\d+(vectorized_|unrolled_|)elementwise_kernelI")
+FOREACH = re.compile(r"multi_tensor_apply_kernelI")
+# These share the foreach template, but are reductions, or whole optimisers already fused.
+NOT_POINTWISE = re.compile(r"LpNormFunctor|LpMaxFunctor|Fused\w+MathFunctor")
+MOST_BYTES_AN_ELEMENT = 32
+
+
+def most_bytes(op: dict) -> int | None:
+    """None if the op is not pointwise."""
+    kernel = op["kernel"]
+    if kernel in ("copy", "memset"):
+        return 2 * op["bytes"]
+    if ELEMENTWISE.match(kernel):
+        return op["blocks"] * 1024 * MOST_BYTES_AN_ELEMENT
+    if FOREACH.search(kernel) and not NOT_POINTWISE.search(kernel):
+        return op["blocks"] * 65536 * MOST_BYTES_AN_ELEMENT
+    return None
+
+
+def observe(build: Path, wheel: Path) -> list[Path]:
+    records = wheel / "records"
+    records.mkdir(exist_ok=True)
+    for old in records.iterdir():
+        old.unlink()
+    settings = {
+        "LD_PRELOAD": str(build / "libtgshim.so"),
+        "TGSIM_EXECUTE": "0",
+        "TGSHIM_MODE": "observe",
+        "TGSHIM_POLICY": "always",
+        "PYTHONPATH": str(TESTS / "torch"),
+        "OMP_NUM_THREADS": "1",
+    }
+    command = [build / "simrun", wheel / "bin/python", TESTS / "catalogue/observe.py", records]
+    subprocess.run(command, env=os.environ | settings, check=True)
+    return sorted(records.iterdir())
+
+
+def tally(build: Path, record: Path) -> Counter:
+    """Launches and bytes in the passes of hot traces, keyed by whether they were decoded."""
+    stats = json.loads(subprocess.check_output([build / "tgshim-stats", "--json", record]))
+    counts = Counter({("bytes", True): stats["totals"]["bytes_before"]})
+    for trace in stats["traces"]:
+        for op in trace["ops"] if trace["passes"] else []:
+            if (bound := most_bytes(op)) is None:
+                continue
+            decoded = op["shape"] is not None
+            counts["launches", decoded] += trace["passes"]
+            if not decoded:
+                counts["bytes", False] += trace["passes"] * bound
+                print(f"    missed in {record.stem} ({op['reason']}): {op['kernel']}")
+    return counts
+
+
+def share(counts: Counter, measure: str) -> float:
+    return counts[measure, True] / max(counts[measure, True] + counts[measure, False], 1)
+
+
+def audit(build: Path, wheel: Path) -> bool:
+    """Each workload must reach the target by itself."""
+    passed = True
+    for record in observe(build, wheel):
+        counts = tally(build, record)
+        by_count, by_bytes = share(counts, "launches"), share(counts, "bytes")
+        passed &= min(by_count, by_bytes) >= TARGET
+        print(
+            f"{wheel.name} {record.stem:22} {counts['launches', True]:6} launches recognised:"
+            f" {by_count:6.1%} by count, {by_bytes:6.1%} by bytes"
+        )
+    return passed

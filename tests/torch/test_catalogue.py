@@ -1,0 +1,38 @@
+"""Every row of the catalogue, in every type, against the real PyTorch's own kernels."""
+
+import re
+
+import pytest
+from catalogue.query import describe
+from support import BUILD, ROOT, run_python
+
+PROGRAM = ROOT / "tests/torch/every_op.py"
+TYPES = ["bool", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]
+
+# Only other releases than the simulator's have these kernels.
+NEWER = ("converting_copy", "Mixed", "0dTensor", "W(bool,W,W)")
+GROUP_NORM_STATISTICS = re.compile("RowwiseMoments|ComputeFusedParams")
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_every_row_is_certified_and_fused_with_the_same_bits(kind):
+    plain, shimmed = run_python(PROGRAM, kind, shim=False), run_python(PROGRAM, kind)
+    assert shimmed.result == plain.result
+
+    verdicts = shimmed.stats["verdicts"]
+    assert [verdict["text"] for verdict in verdicts if verdict["reason"] != "none"] == []
+
+    step = max(shimmed.stats["traces"], key=lambda trace: trace["length"])["ops"]
+    step = [op for op in step if not GROUP_NORM_STATISTICS.search(op["kernel"])]
+    assert [(op["name"], op["reason"]) for op in step if op["reason"] != "none"] == []
+
+    certified = {verdict["subject"] for verdict in verdicts}
+    fused = describe(BUILD, "functors", "\n".join({op["kernel"] for op in step} & certified))
+    covered = [kernel["row"] for kernel in fused if kernel["type"] == kind]
+    missing = [
+        row["functor"]
+        for row in describe(BUILD, "rows")
+        if kind in row["types"] and row not in covered
+        if not any(word in row["functor"] + row["signature"] for word in NEWER)
+    ]
+    assert missing == []
