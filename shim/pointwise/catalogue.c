@@ -18,9 +18,9 @@ enum { NARROW_FLOATS = FLOATS & ~(1 << TYPE_F64), NARROW_NUMBERS = INTEGERS | NA
 
 /* clang-format off */
 
-/* From 2.11, a factor of one is a case of its own. */
-#define ADDCMUL {"fused(alpha, wrap(y) * wrap(z), x)", "alpha == 1 ? fused(y, z, x) : fused(alpha, wrap(y) * wrap(z), x)"}
-#define ADDCDIV {"fused(alpha, y / z, x)", "alpha == 1 ? x + y / z : fused(alpha, y / z, x)"}
+/* From 2.11, a factor of one is a case of its own. Only for addcmul does that change a bit. */
+#define ADDCMUL {"alpha == 1 ? fused(y, z, x) : fused(alpha, wrap(y) * wrap(z), x)", "fused(alpha, wrap(y) * wrap(z), x)"}
+#define ADDCDIV {"M ratio = y / z; alpha == 1 ? x + ratio : fused(alpha, ratio, x)"}
 
 #define LERP(weight) \
     {"fabs(" weight ") < M(0.5) ? fused(" weight ", y - x, x) : maybe_fma(-(y - x), 1 - " weight ", y)"}
@@ -153,7 +153,7 @@ const Row elementwise_rows[] = {
     /* Activations. In most backwards, x is the gradient. */
     {"threshold", "threshold_kernel_impl<T>#1", NUMBERS, "T(T,T)", "T threshold, T value",
      {"x <= threshold ? value : y"}},
-    UNARY("sigmoid", sigmoid_kernel_cuda, 2, FLOATS, "1 / maybe_fma_exp(M(1), -x)"),
+    UNARY("sigmoid", sigmoid_kernel_cuda, 2, FLOATS, "1 / plus_exp(M(1), -x)"),
     {"sigmoid_backward", IN(sigmoid_backward_kernel_cuda, 2), FLOATS, "T(T,T)", "", {"T(x * T(1 - y)) * y"}},
     {"tanh_backward", IN(tanh_backward_kernel_cuda, 2), WIDE_FLOATS, "T(T,T)", "", {"x * maybe_fma(-y, y, M(1))"}},
     {"tanh_backward", IN(tanh_backward_kernel_cuda, 2), HALVES, "T(T,T)", "", {"x * T(1 - T(y * y))"}},
@@ -167,14 +167,14 @@ const Row elementwise_rows[] = {
     {"gelu_backward", IN(GeluBackwardCUDAKernelImpl, 2), FLOATS, "T(T,T)", "",
      {"M density = exp(M(-0.5) * y * y) * " NORMAL_PEAK ";"
       "x * fused(1 + erf(y * " SQRT_HALF "), M(0.5), y * density)"}},
-    UNARY("silu", silu_kernel, 1, FLOATS, "x / maybe_fma_exp(M(1), -x)"),
+    UNARY("silu", silu_kernel, 1, FLOATS, "x / plus_exp(M(1), -x)"),
     {"silu_backward", IN(silu_backward_kernel, 1), FLOATS, "T(T,T)", "",
-     {"M gate = 1 / maybe_fma_exp(M(1), -y); x * gate * fused(y, 1 - gate, M(1))"}},
+     {"M gate = 1 / plus_exp(M(1), -y); x * gate * fused(y, 1 - gate, M(1))"}},
     UNARY("mish", mish_kernel, 1, NARROW_FLOATS, "x * tanh(log1p(exp(x)))"),
     {"mish_backward", IN(mish_backward_kernel, 1), NARROW_FLOATS, "T(T,T)", "",
-     {"M gate = 1 / maybe_fma_exp(M(1), -y), curve = tanh(log1p(exp(y)));"
+     {"M gate = 1 / plus_exp(M(1), -y), curve = tanh(log1p(exp(y)));"
       "x * fused(y * gate, maybe_fma(-curve, curve, M(1)), curve)"}},
-    {"glu", IN(glu_kernel, 1), FLOATS, "T(T,T)", "", {"x * (1 / maybe_fma_exp(M(1), -y))"}},
+    {"glu", IN(glu_kernel, 1), FLOATS, "T(T,T)", "", {"x * (1 / plus_exp(M(1), -y))"}},
     {"leaky_relu", IN(leaky_relu_kernel, 1), FLOATS, "T(T)", "M slope", {"x > 0 ? M(x) : x * slope"}},
     {"leaky_relu_backward", IN(leaky_relu_backward_kernel, 1), FLOATS, "T(T,T)", "M slope",
      {"x > 0 ? M(y) : y * slope"}},
@@ -188,9 +188,10 @@ const Row elementwise_rows[] = {
     {"softplus_backward", IN(softplus_backward_kernel, 1), FLOATS, "T(T,T)", "M beta, M threshold",
      {"M grown = exp(y * beta); y * beta > threshold ? M(x) : x * grown / (grown + 1)"}},
     UNARY("log_sigmoid", launch_log_sigmoid_forward_kernel, 1, NARROW_FLOATS, "(x < 0 ? M(x) : M(0)) - log1p(exp(-fabs(x)))"),
-    {"log_sigmoid_backward", IN(log_sigmoid_backward_kernel, 1), FLOATS, "T(T,T)", "",
-     {"M share = exp(-fabs(x)) / maybe_fma_exp(M(1), -fabs(x)); y * (M(x < 0) - (x < 0 ? share : -share))",
-      "M share = exp(-fabs(x)) / (1 + exp(-fabs(x))); y * fused(M(x < 0 ? -1 : 1), share, M(x < 0))"}},
+    {"log_sigmoid_backward", IN(log_sigmoid_backward_kernel, 1), NARROW_FLOATS, "T(T,T)", "",
+     {"M share = exp(-fabs(x)) / plus_exp(M(1), -fabs(x)); y * (M(x < 0) - (x < 0 ? share : -share))"}},
+    {"log_sigmoid_backward", IN(log_sigmoid_backward_kernel, 1), 1 << TYPE_F64, "T(T,T)", "",
+     {"M share = exp(-fabs(x)) / (1 + exp(-fabs(x))); y * fused(M(x < 0 ? -1 : 1), share, M(x < 0))"}},
     {"hardtanh_backward", IN(hardtanh_backward_kernel, 1), FLOATS, "T(T,T)", "M lower, M upper",
      {"y <= lower || y >= upper ? M(0) : M(x)"}},
     {"hardsigmoid", IN(hardsigmoid_kernel, 1), FLOATS, "T(T)", "M zero, M _, M _, M six",
@@ -216,14 +217,16 @@ const Row elementwise_rows[] = {
     /* Losses. In the backwards, z is the gradient. */
     {"mse", IN(mse_kernel_cuda, 1), FLOATS, "T(T,T)", "", {"T error = T(x - y); error * error"}},
     {"mse_backward", IN(mse_backward_cuda_kernel, 1), FLOATS, "T(T,T,T)", "T norm", {"T(norm * T(x - y)) * z"}},
-    {"smooth_l1", IN(smooth_l1_kernel_cuda, 1), FLOATS, "T(T,T)", "T beta",
-     {"M error = fabs(T(x - y)); error < beta ? M(0.5) * error * error / beta : error - T(M(0.5) * beta)",
-      "M error = fabs(T(x - y)); error < beta ? M(0.5) * error * error / beta : fused(M(-0.5), beta, error)"}},
+    {"smooth_l1", IN(smooth_l1_kernel_cuda, 1), HALVES, "T(T,T)", "T beta",
+     {"M error = fabs(T(x - y)); error < beta ? M(0.5) * error * error / beta : error - T(M(0.5) * beta)"}},
+    {"smooth_l1", IN(smooth_l1_kernel_cuda, 1), WIDE_FLOATS, "T(T,T)", "T beta",
+     {"M error = fabs(T(x - y)); error < beta ? M(0.5) * error * error / beta : maybe_fma(M(-0.5), beta, error)"}},
     {"smooth_l1_backward", IN(smooth_l1_backward_cuda_kernel, 1), FLOATS, "T(T,T,T)", "T norm, T beta",
      {"T error = T(x - y); error < -beta ? -norm * z : error > beta ? norm * z : T(T(norm * error) * z) / beta"}},
-    {"huber", IN(huber_kernel_cuda, 1), FLOATS, "T(T,T)", "T delta",
-     {"M error = fabs(T(x - y)); error < delta ? M(0.5) * error * error : delta * (error - T(M(0.5) * delta))",
-      "M error = fabs(T(x - y)); error < delta ? M(0.5) * error * error : delta * fused(M(-0.5), delta, error)"}},
+    {"huber", IN(huber_kernel_cuda, 1), HALVES, "T(T,T)", "T delta",
+     {"M error = fabs(T(x - y)); error < delta ? M(0.5) * error * error : delta * (error - T(M(0.5) * delta))"}},
+    {"huber", IN(huber_kernel_cuda, 1), WIDE_FLOATS, "T(T,T)", "T delta",
+     {"M error = fabs(T(x - y)); error < delta ? M(0.5) * error * error : delta * maybe_fma(M(-0.5), delta, error)"}},
     {"huber_backward", IN(huber_backward_cuda_kernel, 1), FLOATS, "T(T,T,T)", "T norm, T delta",
      {"T error = T(x - y);"
       "error < -delta ? T(-norm * z) * delta : error > delta ? T(norm * z) * delta : T(norm * error) * z"}},
@@ -300,7 +303,7 @@ const Row foreach_rows[] = {
     EACH("cosh", "Cosh", FLOATS, "cosh(x)"),
     EACH("tanh", "Tanh", FLOATS, "tanh(x)"),
     {"reciprocal", "UnaryOpFunctor<T,?,1,?>,Reciprocal<M>", FLOATS, "T(T)", "M one", {"one / x"}},
-    {"sigmoid", "UnaryOpFunctor<T,?,1,?>,Sigmoid<M>", FLOATS, "T(T)", "M one", {"one / maybe_fma_exp(one, -x)"}},
+    {"sigmoid", "UnaryOpFunctor<T,?,1,?>,Sigmoid<M>", FLOATS, "T(T)", "M one", {"one / plus_exp(one, -x)"}},
     {0},
 };
 /* clang-format on */

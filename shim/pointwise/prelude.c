@@ -75,9 +75,8 @@ const char pointwise_prelude[] =
 
     /* a + exp(x). In float, exp ends by scaling by a power of two, and PyTorch's compiler merges
      * that product into the sum. The steps before it are those in its PTX. */
-    "#define maybe_fma_exp(a, x) (contracted ? fused_exp(a, x) : a + exp(x))\n"
-    "HELPER double fused_exp(double a, double x) { return a + exp(x); }\n"
-    "HELPER float fused_exp(float a, float x) {\n"
+    "HELPER double plus_exp(double a, double x) { return a + exp(x); }\n"
+    "HELPER float plus_exp(float a, float x) {\n"
     "    float whole = __saturatef(fmaf(x, 0x1.77313ap-8f, 0.5f)), fraction;\n"
     "    whole = __fmaf_rd(whole, 252.0f, 12582913.0f);\n"
     "    fraction = fmaf(x, 0x1.4ae0cp-26f, fmaf(x, 0x1.715476p0f, -(whole - 12583039.0f)));\n"

@@ -1,15 +1,20 @@
 """Runs each workload at full size in a forked child, with its record in the folder given. This is
 the one script of the audit that runs under a wheel's Python."""
 
+import importlib
 import os
 import sys
 
 import torch
-import torch_geometric.nn  # noqa: F401 (imported once, for all the children)
 import workloads
-from transformers import GPT2LMHeadModel  # noqa: F401
 
 STEPS = 8
+
+# PyTorch Geometric calls this as it is imported, and PyTorch 2.16 no longer has it.
+if not hasattr(torch.jit, "script"):
+    torch.jit.script = lambda function: function
+for module in ("torch_geometric.nn", "transformers.models.gpt2.modeling_gpt2"):
+    importlib.import_module(module)  # once, for all the children
 
 
 def observe(program):
