@@ -72,8 +72,10 @@
       "Unset it when you are done debugging.") \
     X(BYPASSED, "bypassed", "another preloaded library resolves driver calls around the shim", \
       "Put libtgshim.so first in LD_PRELOAD.") \
-    X(UNSUPPORTED, "unsupported", "the program uses a driver feature that a graph would change", "") \
-    X(LATE_ERROR, "late_error", "a held op failed, and its error was returned at the next break", "") \
+    X(UNSUPPORTED, "unsupported", \
+      "the program uses a driver feature that a graph would change", "") \
+    X(LATE_ERROR, "late_error", "a held op failed, and its error was returned at the next break", \
+      "CUDA_LAUNCH_BLOCKING=1 shows the line that launched it.") \
     X(NO_THREAD, "no_thread", "the watchdog thread could not start", \
       "Raise the limit on threads (ulimit -u, or the container's pids limit).") \
     X(PROFILER_IN_USE, "profiler_in_use", \

@@ -5,6 +5,7 @@
 #include "report/native_frames.h"
 #include "report/python_frames.h"
 
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -36,7 +37,7 @@ enum { SITE_UNTESTED, SITE_IN_BACKWARD, SITE_ELSEWHERE };
 
 static void follow_ops(uint32_t count) {
     sites.ops_to_follow = count;
-    sites_wanted = count > 0;
+    atomic_store_explicit(&sites_wanted, count > 0, memory_order_relaxed);
 }
 
 void sites_note_pass(void) {
@@ -122,8 +123,8 @@ static const SiteRow *find_site(bool is_break) {
         site = site_of_backward(&probe, is_break);
     if (!site && place != PYTHON_NO_FRAMES)
         site = remember(&probe);
-    if (!is_break && sites.ops_to_follow > 0 && --sites.ops_to_follow == 0)
-        follow_ops(0);
+    if (!is_break && sites.ops_to_follow > 0)
+        follow_ops(sites.ops_to_follow - 1);
     journal_unlock();
     return site || place != PYTHON_NO_FRAMES ? site : native_site();
 }
