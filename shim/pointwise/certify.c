@@ -144,13 +144,13 @@ static Reason try_every_pattern(Examination *exam) {
     return finish_round(exam);
 }
 
-static bool wants_bulk(const Examination *exam) {
+static bool wants_bulk(const Examination *exam, uint64_t deadline_ns) {
     ScalarType type = exam->formula->types[0];
     bool narrow = type == TYPE_F16 || type == TYPE_BF16;
     bool tied = exam->survivors & (exam->survivors - 1);
     if (narrow && tied && exam->elements < TIE_ELEMENTS)
         return true;
-    return options.policy == POLICY_MEASURED && trial_device_ns(exam->trial) < BULK_BUDGET_NS &&
+    return options.policy == POLICY_MEASURED && trial_device_ns(exam->trial) < deadline_ns &&
            exam->elements < (narrow ? NARROW_ELEMENTS : WIDE_ELEMENTS);
 }
 
@@ -160,8 +160,10 @@ static Reason try_bulk(Examination *exam) {
         bytes += type_bytes(exam->formula->types[operand]);
     uint64_t most = TRIAL_MAX_BYTES / 4 / bytes / FULL * FULL;
 
+    uint64_t deadline_ns = trial_device_ns(exam->trial) + BULK_BUDGET_NS;
     Reason outcome = REASON_NONE;
-    for (uint64_t count = FIRST_BULK; !outcome && wants_bulk(exam); count = MIN(2 * count, most)) {
+    for (uint64_t count = FIRST_BULK; !outcome && wants_bulk(exam, deadline_ns);
+         count = MIN(2 * count, most)) {
         begin_round(exam);
         uint64_t odd = exam->rounds % 2; /* a foreach kernel then takes its other path throughout */
         add_segment(exam, count + odd, FILL_ORDINARY, NULL);

@@ -7,8 +7,9 @@
     X(subtracts)                                                                             \
     X(uncontracted)                                                                          \
     X(tail)                                                                                  \
-    X(negative_alpha) X(infinite_alpha) X(edge_pair) X(negative_zero) X(flushes) X(overruns) \
-        X(writes_nothing) X(other_nan) X(rare)
+    X(negative_alpha)                                                                        \
+    X(infinite_alpha) X(edge_pair) X(negative_zero) X(flushes) X(overruns) X(writes_nothing) \
+        X(other_nan) X(rare)
 
 enum {
 #define X(name) FLAW_##name,

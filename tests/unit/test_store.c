@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-static CUcontext const here = (CUcontext)0x10, elsewhere = (CUcontext)0x20;
+static CUcontext here = (CUcontext)0x10, elsewhere = (CUcontext)0x20;
 static Formula formula = {.key = "add", .candidate_count = 1, .candidates = {"return x0;"}};
 static int recipes;
 
