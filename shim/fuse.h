@@ -44,12 +44,12 @@ void fuse_memo_free(FuseMemo *memo);
 
 /* Without the queue's lock, from a hook, in the program's current context: */
 
-/* Loads and certifies whatever is ready. It costs one load when nothing is. It waits for the
- * compiler and the device only with TGSHIM_COMPILE=sync. */
+/* Wakes the helper thread, which compiles, loads and certifies what has been ordered. It costs one
+ * load when nothing has. It waits for the helper only with TGSHIM_COMPILE=sync. */
 void fuse_service(void);
 
-/* Between these two no service runs and none of its device work is in flight. They nest, and
- * fuse_suspend() waits only for a service that is running now. They surround the program's own
+/* Between these two the helper keeps off the device. They nest, and fuse_suspend() waits only for
+ * the certification under way, if that makes progress. They surround the program's own
  * stream captures, and the three calls below. Another thread may make the second call. */
 void fuse_suspend(void);
 void fuse_resume(void);

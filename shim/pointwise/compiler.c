@@ -36,7 +36,7 @@ static struct {
 } nvrtc;
 
 static const char *load(int driver_version, int arch, NvrtcLibrary *library) {
-    if (!nvrtc_search(driver_version, arch, real_dlsym, library))
+    if (!nvrtc_search(driver_version, arch, (Loader){fence_dlopen, real_dlsym}, library))
         return library->problem;
     const void *code = real_dlsym(library->handle, "nvrtcGetErrorString");
     if (!fence_raise(code))

@@ -3,6 +3,7 @@
 #include "pointwise/worker.h"
 #include "process.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -72,6 +73,12 @@ static int fenced_cxa_atexit(void (*destroy)(void *), void *object, void *librar
         return -1;
     *destructor = (Destructor){destroy, object};
     return __cxa_atexit(stop_then_destroy, destructor, library);
+}
+
+/* The first handler is for an exit that begins meanwhile: nothing may be compiled after that. */
+void *fence_dlopen(const char *path, int flags) {
+    void *library = __cxa_atexit(stop_helper, NULL, NULL) == 0 ? dlopen(path, flags) : NULL;
+    return library && __cxa_atexit(stop_helper, NULL, NULL) == 0 ? library : NULL;
 }
 
 /* That leaves the moment of loading NVRTC. But exit() runs its own thread's thread-local
@@ -197,8 +204,6 @@ static bool rebind(const Library *library, Elf64_Sxword table_tag, Elf64_Sxword 
 bool fence_raise(const void *nvrtc) {
     Library library = {.address = (uintptr_t)nvrtc};
     dl_iterate_phdr(describe_owner, &library);
-
-    /* This handler comes before those that NVRTC has registered already. */
     return library.dynamic && rebind(&library, DT_JMPREL, DT_PLTRELSZ) &&
-           rebind(&library, DT_RELA, DT_RELASZ) && __cxa_atexit(stop_helper, NULL, NULL) == 0;
+           rebind(&library, DT_RELA, DT_RELASZ);
 }

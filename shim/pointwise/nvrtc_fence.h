@@ -12,6 +12,9 @@
 void fence_enter(void);
 void fence_leave(void);
 
+/* dlopen, with an exit handler in front of the destructors that loading registers. */
+void *fence_dlopen(const char *path, int flags);
+
 /* Once NVRTC is loaded, given any address in it: its calls that would change the whole process do
  * nothing inside the fence, and the helper is stopped before any of its destructors runs. The
  * program's own use of NVRTC is as before. If this fails, nothing may be compiled. */

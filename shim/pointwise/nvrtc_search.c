@@ -9,15 +9,15 @@
 
 typedef struct {
     int newest, arch;
-    SymbolFinder *symbol;
+    Loader loader;
     NvrtcLibrary *found;
 } Wanted;
 
 static bool read_archs(const Wanted *wanted, void *handle) {
     __typeof__(nvrtcGetNumSupportedArchs) *count_archs =
-        wanted->symbol(handle, "nvrtcGetNumSupportedArchs");
+        wanted->loader.symbol(handle, "nvrtcGetNumSupportedArchs");
     __typeof__(nvrtcGetSupportedArchs) *list_archs =
-        wanted->symbol(handle, "nvrtcGetSupportedArchs");
+        wanted->loader.symbol(handle, "nvrtcGetSupportedArchs");
     NvrtcLibrary *found = wanted->found;
     return count_archs && list_archs && !count_archs(&found->arch_count) &&
            found->arch_count <= NVRTC_MAX_ARCHS && !list_archs(found->archs);
@@ -46,7 +46,7 @@ static bool load_builtins(const NvrtcLibrary *nvrtc) {
 
 static const char *objection(const Wanted *wanted, void *handle) {
     NvrtcLibrary *found = wanted->found;
-    __typeof__(nvrtcVersion) *version = wanted->symbol(handle, "nvrtcVersion");
+    __typeof__(nvrtcVersion) *version = wanted->loader.symbol(handle, "nvrtcVersion");
     Dl_info place;
     if (!version || version(&found->major, &found->minor) || !dladdr(version, &place))
         return "does not tell its version";
@@ -62,7 +62,7 @@ static const char *objection(const Wanted *wanted, void *handle) {
 
 static bool try_library(const char *path, void *state) {
     const Wanted *wanted = state;
-    void *handle = dlopen(path, RTLD_NOW);
+    void *handle = wanted->loader.open(path, RTLD_NOW);
     if (!handle)
         return false;
     const char *problem = objection(wanted, handle);
@@ -75,8 +75,8 @@ static bool try_library(const char *path, void *state) {
     return true;
 }
 
-bool nvrtc_search(int driver_version, int arch, SymbolFinder *symbol, NvrtcLibrary *found) {
-    Wanted wanted = {driver_version / 1000, arch, symbol, found};
+bool nvrtc_search(int driver_version, int arch, Loader loader, NvrtcLibrary *found) {
+    Wanted wanted = {driver_version / 1000, arch, loader, found};
     found->handle = NULL;
     snprintf(found->problem, sizeof found->problem, "no libnvrtc.so of CUDA %d or older",
              wanted.newest);

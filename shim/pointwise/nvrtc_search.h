@@ -15,11 +15,15 @@ typedef struct {
     char problem[256]; /* when there is none: why the last one seen would not do */
 } NvrtcLibrary;
 
-typedef void *SymbolFinder(void *library, const char *name);
+/* dlopen and dlsym, or the shim's own. */
+typedef struct {
+    void *(*open)(const char *path, int flags);
+    void *(*symbol)(void *library, const char *name);
+} Loader;
 
 /* Takes the first whose machine code the driver can load (`driver_version` is as the driver gives
  * it: 12040) and that serves `arch` (90; 0 for any). Its builtins library is loaded with it. */
-bool nvrtc_search(int driver_version, int arch, SymbolFinder *symbol, NvrtcLibrary *found);
+bool nvrtc_search(int driver_version, int arch, Loader loader, NvrtcLibrary *found);
 
 /* What to compile for: `arch` itself, or for a GPU newer than this NVRTC the nearest before it in
  * its generation, whose machine code it runs. 0 if there is none. */

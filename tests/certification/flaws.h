@@ -2,14 +2,14 @@
 #ifndef TGSHIM_TESTS_FLAWS_H
 #define TGSHIM_TESTS_FLAWS_H
 
-#define FLAWS(X)                                                                             \
-    X(none)                                                                                  \
-    X(subtracts)                                                                             \
-    X(uncontracted)                                                                          \
-    X(tail)                                                                                  \
-    X(negative_alpha)                                                                        \
-    X(infinite_alpha) X(edge_pair) X(negative_zero) X(flushes) X(overruns) X(writes_nothing) \
-        X(other_nan) X(rare)
+#define FLAWS(X)      \
+    X(none)           \
+    X(subtracts)      \
+    X(uncontracted)   \
+    X(tail)           \
+    X(negative_alpha) \
+    X(infinite_alpha) \
+    X(edge_pair) X(negative_zero) X(flushes) X(overruns) X(writes_nothing) X(other_nan) X(rare)
 
 enum {
 #define X(name) FLAW_##name,

@@ -11,6 +11,7 @@ int main(int argc, char **argv) {
         return 2;
     NvrtcLibrary found;
     int driver_version = (int)strtol(argv[1], NULL, 10), arch = (int)strtol(argv[2], NULL, 10);
-    puts(nvrtc_search(driver_version, arch, dlsym, &found) ? found.path : found.problem);
+    puts(nvrtc_search(driver_version, arch, (Loader){dlopen, dlsym}, &found) ? found.path
+                                                                             : found.problem);
     return 0;
 }

@@ -131,7 +131,7 @@ static void check_pytorch(void) {
 
 static void check_nvrtc(const Machine *machine) {
     NvrtcLibrary nvrtc;
-    if (nvrtc_search(machine->driver_version, machine->arch, dlsym, &nvrtc))
+    if (nvrtc_search(machine->driver_version, machine->arch, (Loader){dlopen, dlsym}, &nvrtc))
         finding(COLOUR_GOOD, "NVRTC", NULL, "%d.%d, %s", nvrtc.major, nvrtc.minor, nvrtc.path);
     else
         finding(COLOUR_WARNING, "NVRTC",
