@@ -24,7 +24,9 @@
 
 /* Appends the value that follows. False when out of memory. */
 #define ARRAY_APPEND(array, ...) \
-    (ARRAY_RESERVE(array, 1) && ((array).at[(array).count] = (__VA_ARGS__), ++(array).count))
+    (ARRAY_RESERVE(array, 1) && ((array).at[(array).count] = (__VA_ARGS__), (array).count += 1))
+
+#define ARRAY_BYTES(array) ((size_t)(array).capacity * sizeof *(array).at)
 
 #define ARRAY_FREE(array) \
     (free((array).at), (array).at = NULL, (array).count = (array).capacity = 0)

@@ -7,80 +7,109 @@
 #include "options.h"
 #include "pointwise/describe.h"
 #include "pointwise/run_guards.h"
+#include "report/events.h"
 
-/* A run whose addresses never rest would pay for guards that never pass, so after a few misses in a
- * row they are taken only now and then. */
-enum { RESTLESS_AFTER = 4, RESTLESS_RETRY = 8 };
+enum {
+    /* A run whose addresses never rest would pay for guards that never pass, so after a few misses
+     * in a row they are taken only now and then. */
+    RESTLESS_AFTER = 4,
+    RESTLESS_RETRY = 8,
 
-/* A run that has been steady for so many passes need not keep to old boundaries. */
-enum { CALM_AFTER = 8 };
+    CALM_AFTER = 8, /* hits in a row, after which a run need not keep to old boundaries */
+    MAX_MEMO_BYTES = 96 << 20, /* of all memos together */
+};
 
 struct FuseMemo {
-    RunGuards guards;
-    Rewrite rewrite;
-    const Op *ops;         /* the run's, when the rewrite last pointed at them */
+    /* The answer can never change: the run is one op, or there was no room to remember it. */
+    bool final;
     uint32_t hits, misses; /* in a row */
     uint32_t replays;      /* since TGSHIM_VERIFY's last check */
+    const Op *ops;         /* the run's, when the rewrite last pointed at them */
+    RunGuards guards;
+    Rewrite rewrite;
     uint64_t told;
+    size_t bytes;
 };
 
 static Ir scratch;
+static size_t memo_bytes;
 
 bool fuse_candidate(const Token *token) {
     return pointwise_recognises(token);
+}
+
+static void empty(FuseMemo *memo) {
+    run_guards_free(&memo->guards);
+    rewrite_free(&memo->rewrite);
+    memo_bytes -= memo->bytes;
+    memo->bytes = 0;
+}
+
+static void keep_within_bounds(FuseMemo *memo) {
+    size_t bytes = rewrite_bytes(&memo->rewrite) + run_guards_bytes(&memo->guards);
+    memo_bytes += bytes - memo->bytes;
+    memo->bytes = bytes;
+    if (memo_bytes <= MAX_MEMO_BYTES)
+        return;
+    report_aside(REASON_LIMIT, "the memory for fused runs");
+    empty(memo);
+    memo->final = true;
+    memo->rewrite.result = (Fused){.settled = true};
 }
 
 static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run) {
     Rewrite *rewrite = &memo->rewrite;
     uint64_t generation = memory_generation();
     memo->guards.valid = false;
-    if (!rewrite_run(rewrite, &scratch, run)) {
-        rewrite->result = (Fused){0};
-        return;
-    }
     memo->ops = run->ops;
-    describe_run(&scratch, &memo->told);
     memo->hits = 0;
     memo->misses++;
-    if (!rewrite->provisional &&
-        (memo->misses <= RESTLESS_AFTER || memo->misses % RESTLESS_RETRY == 0))
-        run_guards_take(&memo->guards, &scratch, generation);
+    if (rewrite_run(rewrite, &scratch, run)) {
+        describe_run(&scratch, &memo->told);
+        memo->final = run->count == 1;
+        if (!memo->final && !rewrite->provisional &&
+            (memo->misses <= RESTLESS_AFTER || memo->misses % RESTLESS_RETRY == 0))
+            run_guards_take(&memo->guards, &scratch, generation);
+    } else {
+        report_aside(REASON_NO_MEMORY, "grouping");
+        rewrite->result = (Fused){0};
+    }
+    keep_within_bounds(memo);
 }
 
-bool fuse_run(FuseMemo **slot, const Run *run, Fused *result) {
-    if (UNLIKELY(!*slot) && !(*slot = calloc(1, sizeof **slot))) {
-        *result = (Fused){0};
-        return false;
-    }
-    FuseMemo *memo = *slot;
+static void bring_up_to_date(FuseMemo *memo, const Run *run) {
     Rewrite *rewrite = &memo->rewrite;
     if (UNLIKELY(options.verify) && rewrite->watches.count && ++memo->replays >= options.verify) {
         memo->replays = 0;
         rewrite->check_due = true;
     }
-
-    if (run->count == 1 && memo->told) {
-        /* One op never fuses, and has been reported. */
-    } else if (LIKELY(!rewrite->check_due &&
-                      run_guards_pass(&memo->guards, rewrite, &scratch, run))) {
-        memo->misses = 0;
-        if (UNLIKELY(rewrite->fenced) && ++memo->hits == CALM_AFTER) {
-            rewrite_drop_fences(rewrite);
-            memo->guards.valid = false;
-        }
-        if (UNLIKELY(memo->ops != run->ops))
-            rewrite_point(rewrite, memo->ops = run->ops);
-    } else {
+    if (UNLIKELY(rewrite->check_due || !run_guards_pass(&memo->guards, rewrite, &scratch, run))) {
         plan_again(memo, run);
+        return;
     }
-    *result = rewrite->result;
+    memo->misses = 0;
+    if (UNLIKELY(rewrite->fenced) && ++memo->hits == CALM_AFTER) {
+        rewrite_drop_fences(rewrite);
+        memo->guards.valid = false;
+    }
+    if (UNLIKELY(memo->ops != run->ops))
+        rewrite_point(rewrite, memo->ops = run->ops);
+}
+
+bool fuse_run(FuseMemo **memo, const Run *run, Fused *result) {
+    if (UNLIKELY(!*memo) && !(*memo = calloc(1, sizeof **memo))) {
+        report_aside(REASON_NO_MEMORY, "grouping");
+        *result = (Fused){0};
+        return false;
+    }
+    if (!(*memo)->final)
+        bring_up_to_date(*memo, run);
+    *result = (*memo)->rewrite.result;
     return result->fused_kernels || result->direct;
 }
 
 void fuse_memo_free(FuseMemo *memo) {
-    if (!memo)
-        return;
-    run_guards_free(&memo->guards);
-    rewrite_free(&memo->rewrite);
+    if (memo)
+        empty(memo);
     free(memo);
 }

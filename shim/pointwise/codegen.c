@@ -6,108 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char helpers[] =
-    "#define EACH(index, count) _Pragma(\"unroll\") for (int index = 0; index < count; index++)\n"
-    "#define INLINE __device__ __forceinline__\n"
-    "\n"
-    "template <int BYTES> struct Bits { struct alignas(16) Type { unsigned x, y, z, w; }; };\n"
-    "template <> struct Bits<8> { using Type = unsigned long long; };\n"
-    "template <> struct Bits<4> { using Type = unsigned; };\n"
-    "template <> struct Bits<2> { using Type = unsigned short; };\n"
-    "template <> struct Bits<1> { using Type = unsigned char; };\n"
-    "\n"
-    "template <class To, class From> INLINE To pun(const From &from) {\n"
-    "    To to;\n"
-    "    memcpy(&to, &from, sizeof to);\n"
-    "    return to;\n"
-    "}\n"
-    "\n"
-    "// The compiler must not look through one op's result into the next op.\n"
-    "INLINE void hide(unsigned long long &bits) { asm(\"\" : \"+l\"(bits)); }\n"
-    "INLINE void hide(unsigned &bits) { asm(\"\" : \"+r\"(bits)); }\n"
-    "INLINE void hide(unsigned short &bits) { asm(\"\" : \"+h\"(bits)); }\n"
-    "INLINE void hide(unsigned char &bits) { unsigned short wide = bits; hide(wide); bits = wide; "
-    "}\n"
-    "INLINE float result(float value) { asm(\"\" : \"+f\"(value)); return value; }\n"
-    "template <class T> INLINE T result(T value) {\n"
-    "    auto bits = pun<typename Bits<sizeof(T)>::Type>(value);\n"
-    "    hide(bits);\n"
-    "    return pun<T>(bits);\n"
-    "}\n"
-    "INLINE unsigned char result(bool value) { return result((unsigned char)value); }\n"
-    "\n"
-    "// A thread's neighbouring elements. A pack of one is a broadcast.\n"
-    "template <class T, int LANES> struct Pack {\n"
-    "    T lanes[LANES];\n"
-    "    INLINE T &operator[](int lane) { return lanes[LANES > 1 ? lane : 0]; }\n"
-    "};\n"
-    "\n"
-    "// The same as it travels: unpacking it any sooner would wait for the load.\n"
-    "template <class T, int LANES> struct Words {\n"
-    "    using Word = typename Bits<sizeof(T) * LANES>::Type;\n"
-    "    static constexpr int COUNT = sizeof(T) * LANES / sizeof(Word);\n"
-    "    Word words[COUNT];\n"
-    "    INLINE T operator[](int lane) const { return pun<Pack<T, LANES>>(*this)[lane]; }\n"
-    "};\n"
-    "\n"
-    "template <int LANES, class T> INLINE Words<T, LANES> load(const T *from) {\n"
-    "    using Loaded = Words<T, LANES>;\n"
-    "    Loaded loaded;\n"
-    "    __builtin_assume(__isGlobal(from));\n"
-    "    EACH(word, Loaded::COUNT) loaded.words[word] = ((const typename Loaded::Word "
-    "*)from)[word];\n"
-    "    return loaded;\n"
-    "}\n"
-    "\n"
-    "template <int LANES, class T, class Index>\n"
-    "INLINE Pack<T, LANES> gather(const T *from, Index step) {\n"
-    "    Pack<T, LANES> pack;\n"
-    "    EACH(lane, LANES) pack[lane] = load<1>(from + lane * step)[0];\n"
-    "    return pack;\n"
-    "}\n"
-    "\n"
-    "template <class T, int LANES> INLINE void store(T *to, const Pack<T, LANES> &pack) {\n"
-    "    using Stored = Words<T, LANES>;\n"
-    "    Stored stored = pun<Stored>(pack);\n"
-    "    __builtin_assume(__isGlobal(to));\n"
-    "    EACH(word, Stored::COUNT) ((typename Stored::Word *)to)[word] = stored.words[word];\n"
-    "}\n"
-    "\n"
-    "using Narrow = unsigned;\n"
-    "using Wide = unsigned long long;\n"
-    "INLINE Narrow divide(Narrow n, Narrow magic, Narrow shift) {\n"
-    "    return (__umulhi(n, magic) + n) >> shift;\n"
-    "}\n"
-    "INLINE Wide divide(Wide n, Wide magic, Wide shift) {\n"
-    "    return (__umul64hi(n, magic) + n) >> shift;\n"
-    "}\n"
-    "\n"
-    "template <class Loop, unsigned CAPACITY> struct Table {\n"
-    "    unsigned first_blocks[CAPACITY];\n"
-    "    Loop loops[CAPACITY];\n"
-    "};\n"
-    "\n"
-    "// Finds this block's loop, and takes its share of the elements.\n"
-    "template <int LANES, int PACKS, bool TAIL, class Loop, unsigned CAPACITY>\n"
-    "INLINE void run(const Table<Loop, CAPACITY> &table) {\n"
-    "    unsigned slot = 0;\n"
-    "    EACH(level, 11) {\n"
-    "        unsigned step = 1024 >> level;\n"
-    "        if (step < CAPACITY && table.first_blocks[min(slot + step, CAPACITY - 1)] <= "
-    "blockIdx.x)\n"
-    "            slot = min(slot + step, CAPACITY - 1);\n"
-    "    }\n"
-    "    const Loop &loop = table.loops[slot];\n"
-    "    auto begin = (blockIdx.x - table.first_blocks[slot]) * loop.span;\n"
-    "    auto whole = loop.count - loop.count % LANES, end = min(begin + loop.span, whole);\n"
-    "    _Pragma(\"unroll 1\")\n"
-    "    for (auto first = begin + threadIdx.x * LANES; first < end; first += THREADS * LANES * "
-    "PACKS)\n"
-    "        tile<LANES, PACKS>(loop, first, end);\n"
-    "    if (TAIL && loop.count - begin <= loop.span)\n"
-    "        tile<1, 1>(loop, whole + threadIdx.x, loop.count);\n"
-    "}\n";
-
 typedef struct {
     FILE *file;
     const Program *program;
@@ -306,6 +204,42 @@ static void write_tile(Writer *writer, uint32_t table) {
     WRITE(writer, "    }\n}\n");
 }
 
+static void list_operand(Writer *writer, const Access *access) {
+    static const char *const patterns[] = {[PATTERN_UNIFORM] = "uniform",
+                                           [PATTERN_DENSE] = "dense",
+                                           [PATTERN_ROWS] = "rows",
+                                           [PATTERN_COLUMN] = "column",
+                                           [PATTERN_STRIDED] = "strided"};
+    if (access->pattern == PATTERN_REGISTER && !access->source.operand)
+        WRITE(writer, "t%u", access->source.instruction);
+    else
+        write_name(writer, access->source);
+    if (access->pattern != PATTERN_REGISTER)
+        WRITE(writer, ": %s %s%s", type_names[source_type(writer->code, access->source)],
+              patterns[access->pattern], access->vector ? " vector" : "");
+}
+
+/* Prints a body as it is, in a comment: "t1 = add(t0, b1: f32 rows) -> out1: f32 dense". */
+static void list_body(Writer *writer, const Table *table, uint32_t number) {
+    const Code *code = writer->code;
+    WRITE(writer, "// Loop%u: rank %u, %u x %u elements a thread, room for %u\n", number,
+          code->rank, table->body->packs, code->lanes, (unsigned)table->capacity);
+    for (uint32_t index = 0; index < code->count; index++) {
+        const Instruction *instruction = &code->instructions[index];
+        WRITE(writer, "//     t%u = %s(", index, instruction->formula->label);
+        for (uint32_t operand = 1; operand <= instruction->formula->input_count; operand++) {
+            WRITE(writer, "%s", operand > 1 ? ", " : "");
+            list_operand(writer, &instruction->accesses[operand]);
+        }
+        WRITE(writer, ")");
+        if (instruction->accesses[0].pattern != PATTERN_REGISTER) {
+            WRITE(writer, " -> ");
+            list_operand(writer, &instruction->accesses[0]);
+        }
+        WRITE(writer, "\n");
+    }
+}
+
 /* No launch bounds: given any, ptxas spills a few registers for the sake of occupancy. */
 static void write_entry(Writer *writer, const Wiring *wiring) {
     WRITE(writer, "\nstruct Tables {\n");
@@ -359,10 +293,14 @@ Program *program_generate(const Wiring *wiring) {
         return NULL;
     }
     snprintf(program->entry, sizeof program->entry, "tgshim_fused_%s", wiring->id);
+    for (uint32_t table = 0; table < wiring->table_count; table++) {
+        writer.code = wiring->tables[table].body->code;
+        list_body(&writer, &wiring->tables[table], table);
+    }
     WRITE(&writer,
           "namespace tgshim {\n\nconstexpr unsigned THREADS = %u;\n"
           "template <int LANES, int PACKS> __device__ void tile();\n%s",
-          FUSED_THREADS, helpers);
+          FUSED_THREADS, codegen_scaffold);
     for (uint32_t table = 0; table < wiring->table_count; table++) {
         writer.code = wiring->tables[table].body->code;
         for (uint32_t index = 0; index < writer.code->count; index++)

@@ -5,6 +5,8 @@
 
 #include "pointwise/wiring.h"
 
+extern const char codegen_scaffold[];
+
 enum { SOURCE_NAME_SIZE = 48 };
 
 typedef struct {

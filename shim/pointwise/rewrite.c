@@ -241,6 +241,12 @@ bool rewrite_run(Rewrite *rewrite, Ir *ir, const Run *run) {
     return true;
 }
 
+size_t rewrite_bytes(const Rewrite *rewrite) {
+    return ARRAY_BYTES(rewrite->outputs) + ARRAY_BYTES(rewrite->ops) +
+           ARRAY_BYTES(rewrite->arguments) + ARRAY_BYTES(rewrite->reliances) +
+           ARRAY_BYTES(rewrite->watches) + ARRAY_BYTES(rewrite->history);
+}
+
 void rewrite_free(Rewrite *rewrite) {
     ARRAY_FREE(rewrite->outputs);
     ARRAY_FREE(rewrite->ops);

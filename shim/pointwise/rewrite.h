@@ -54,6 +54,7 @@ void rewrite_point(Rewrite *rewrite, const Op *ops);
 /* The next planning forms its groups afresh. */
 void rewrite_drop_fences(Rewrite *rewrite);
 
+size_t rewrite_bytes(const Rewrite *rewrite);
 void rewrite_free(Rewrite *rewrite);
 
 #endif

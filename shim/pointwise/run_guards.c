@@ -185,6 +185,11 @@ bool run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run
     return arguments_pass(guards, rewrite, ir, run);
 }
 
+size_t run_guards_bytes(const RunGuards *guards) {
+    return ARRAY_BYTES(guards->ops) + ARRAY_BYTES(guards->words) + ARRAY_BYTES(guards->pieces) +
+           ARRAY_BYTES(guards->forms);
+}
+
 void run_guards_free(RunGuards *guards) {
     ARRAY_FREE(guards->ops);
     ARRAY_FREE(guards->words);

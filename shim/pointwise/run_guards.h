@@ -43,6 +43,7 @@ void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation);
  */
 bool run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run);
 
+size_t run_guards_bytes(const RunGuards *guards);
 void run_guards_free(RunGuards *guards);
 
 #endif

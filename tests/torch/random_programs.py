@@ -12,16 +12,17 @@ import sys
 import torch
 from workloads import fingerprint
 
-STEPS = 9
+STEPS = 12
 LINES = 14
 TYPES = ["float32"] * 5 + ["bfloat16", "bfloat16", "float16", "float64", "int32", "int64", "uint8"]
 SHAPES = [(8, 16), (8, 16), (12, 12), (5, 7), (33, 40), (4, 6, 8), (3, 1, 5), (1031,), (1,), (0, 4)]
 
 UNARY = [
-    "-{a}", "{a}.abs()", "{a}.tanh()", "{a}.sigmoid()", "{a}.relu()", "{a} * k", "{a} + k", "{a} * 3",
-    "{a} > k", "{a}.clamp(-1, 2)", "{a} ** 2", "{a}.clone()", "{a}.contiguous()", "{a}.to({type})",
-    "{a}.to({type})", "torch.zeros_like({a})", "torch.full_like({a}, 2)", "{a}.floor()",
-    "{a}.nan_to_num().view(torch.int32)", "{a}.int().view(torch.float32).nan_to_num()",
+    "-{a}", "{a}.abs()", "{a}.tanh()", "{a}.sigmoid()", "{a}.relu()", "{a} * k", "{a} + k",
+    "{a} * 3", "{a} > k", "{a}.clamp(-1, 2)", "{a} ** 2", "{a}.clone()", "{a}.contiguous()",
+    "{a}.to({type})", "{a}.to({type})", "torch.zeros_like({a})", "torch.full_like({a}, 2)",
+    "{a}.floor()", "{a}.nan_to_num().view(torch.int32)",
+    "{a}.int().view(torch.float32).nan_to_num()",
 ]  # fmt: skip
 BINARY = [
     "{a} + {b}", "{a} - {b}", "{a} * {b}", "{a} / {b}", "{a}.maximum({b})", "{a} == {b}",
@@ -34,9 +35,9 @@ VIEWS = [
     "{a}.view({b}.shape)", "{a}.expand_as({b})", "{a}.view(-1)[o : o + {a}.numel() // 2]",
 ]  # fmt: skip
 WRITES = [
-    "{a}.add_({b})", "{a}.mul_({b})", "{a}.copy_({b})", "{a}.mul_(2)", "{a}.zero_()", "{a}.fill_(k)",
-    "{a}[1:].copy_({b}[:-1])", "{a}.chunk(2, -1)[{bit}].neg_()", "{a}[..., {bit} :: 2].add_(1)",
-    "torch._foreach_add_([{a}], [{b}])",
+    "{a}.add_({b})", "{a}.mul_({b})", "{a}.copy_({b})", "{a}.mul_(2)", "{a}.zero_()",
+    "{a}.fill_(k)", "{a}[1:].copy_({b}[:-1])", "{a}.chunk(2, -1)[{bit}].neg_()",
+    "{a}[..., {bit} :: 2].add_(1)", "torch._foreach_add_([{a}], [{b}])",
 ]  # fmt: skip
 
 
@@ -66,9 +67,9 @@ def tensor_names(scope):
 
 
 def new_scope(inputs, step, kept):
-    scope = {name: value[1:] if step == 8 else value for name, value in inputs.items()}
+    scope = {name: value[1:] if step >= 10 else value for name, value in inputs.items()}
     scope = {name: value.to("cuda") for name, value in scope.items()}
-    keep = kept.append if step == 7 else id
+    keep = kept.append if step in (8, 9) else id
     return {**scope, "torch": torch, "k": 0.5 + (step >= 5), "o": 3 * (step >= 6), "keep": keep}
 
 

@@ -4,7 +4,7 @@ import os
 
 from support import ROOT, run_python, run_workload
 
-# FUSION_SEEDS = FIRST, COUNT tries others.
+# FUSION_SEEDS=FIRST,COUNT tries others.
 SEEDS = os.environ.get("FUSION_SEEDS", "0,30").split(",")
 
 

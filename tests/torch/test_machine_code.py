@@ -10,7 +10,7 @@ from support import environment, run_python
 
 pytestmark = [pytest.mark.sim_only, pytest.mark.xdist_group("machine_code")]
 
-# Each case has ops of its own, and so its own fusion id.Then : the vector loads that a thread
+# Each case has ops of its own, and so its own fusion id. Then: the vector loads that a thread
 # issues before its first store, and whether its last elements go one by one.
 CASES = {
     "contiguous": ("(x * 2 + y).tanh()", 4, True),

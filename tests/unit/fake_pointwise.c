@@ -85,8 +85,9 @@ Item item_of(Formula *formula, const Tensor *tensors, uint64_t scalar) {
 void issue_items(const Item *items, uint32_t count) {
     Op op = {
         {.kernel = &original}, {1, 1, 1}, count * sizeof *items, (uint8_t *)items, lifetimes_now()};
-    if (fake.count == MAX_OPS || !op_clone(&ops[fake.count++], &op))
+    if (fake.count == MAX_OPS || !op_clone(&ops[fake.count], &op))
         abort();
+    fake.count++;
 }
 
 static int64_t block_bytes(const Tensor *tensor) {
@@ -216,6 +217,11 @@ void report_placement(uint32_t trace, uint32_t position, const char *label, cons
     fake.placements_reported++;
     if (position < COUNT_OF(fake.placements))
         fake.placements[position] = reason;
+}
+
+void report_aside(Reason reason, const char *detail) {
+    (void)detail;
+    fake.aside = reason;
 }
 
 void report_group(const GroupEvent *group) {

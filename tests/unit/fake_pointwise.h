@@ -21,13 +21,13 @@ typedef struct {
     uint64_t since;
 
     uint32_t orders, groups_reported, placements_reported;
-    Reason kernel_state;      /* of every kernel that is not too long */
-    uint32_t spills_above;    /* ops in a kernel */
-    const Formula *refused;   /* by certification */
-    CUdeviceptr not_plain;    /* an address that is not */
-    uint64_t generation;      /* of the memory map */
-    Reason placements[8];     /* as last reported */
-    char id[16], labels[256]; /* of the group last reported */
+    Reason kernel_state;         /* of every kernel that is not too long */
+    uint32_t spills_above;       /* ops in a kernel */
+    const Formula *refused;      /* by certification */
+    CUdeviceptr not_plain;       /* an address that is not */
+    uint64_t generation;         /* of the memory map */
+    Reason aside, placements[8]; /* as last reported */
+    char id[16], labels[256];    /* of the group last reported */
 } Fake;
 
 extern Fake fake;

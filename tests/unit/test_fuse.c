@@ -480,6 +480,21 @@ TEST(wirings_that_never_repeat_stop_compiling) {
     assert_int_equal(wired_by(0xffff).fused_ops, 16);
 }
 
+TEST(memos_have_bounded_memory) {
+    static FuseMemo *memos[64];
+    issue_list(&scale, 2000, 1, 64, 0);
+    Run run = current_run();
+    Fused fused;
+    uint32_t count = 0;
+    while (count < COUNT_OF(memos) && fuse_run(&memos[count], &run, &fused))
+        count++;
+    assert_in_range(count, 8, COUNT_OF(memos) - 1);
+    assert_int_equal(fake.aside, REASON_LIMIT);
+    for (uint32_t index = 0; index <= count; index++)
+        fuse_memo_free(memos[index]);
+    assert_int_equal(fuse().fused_ops, run.count);
+}
+
 /* Settings. */
 
 TEST(observing_reports_and_compiles_nothing) {
@@ -553,6 +568,7 @@ int main(void) {
         CASE(the_halves_of_a_split_tensor_must_keep_equal_scalars),
         CASE(it_follows_the_state_of_a_kernel),
         CASE(wirings_that_never_repeat_stop_compiling),
+        CASE(memos_have_bounded_memory),
         CASE(observing_reports_and_compiles_nothing),
         CASE(a_fusion_id_can_be_skipped),
         CASE(every_third_replay_is_verified_on_as_much_as_fits),
