@@ -19,13 +19,14 @@ enum {
 };
 
 /* A contraction changes about one f32 result in four, but after rounding to 16 bits only one in
- * tens of thousands. So those get more elements: always, to tell two candidates apart, and
+ * hundreds of thousands. So those get more elements: always, to tell two candidates apart, and
  * otherwise for as long as the device makes it cheap. */
 enum {
-    TIE_ELEMENTS = 1 << 18,
+    TIE_ELEMENTS = 1 << 22,
     WIDE_ELEMENTS = 1 << 18,
     NARROW_ELEMENTS = 1 << 21,
     FIRST_BULK = 1 << 14,
+    BULK_DRAWS = 6, /* of the scalars, in each round: some differences need certain ones */
     BULK_BUDGET_NS = 50 * MILLISECOND,
 };
 
@@ -167,8 +168,8 @@ static Reason try_bulk(Examination *exam) {
         begin_round(exam);
         uint64_t odd = exam->rounds % 2; /* a foreach kernel then takes its other path throughout */
         add_segment(exam, count + odd, FILL_ORDINARY, NULL);
-        if (exam->formula->scalar_count)
-            add_with_other_scalars(exam, count + odd, FILL_ORDINARY);
+        for (uint32_t draw = 0; exam->formula->scalar_count && draw < BULK_DRAWS; draw++)
+            add_with_other_scalars(exam, count / 4 + odd, FILL_ORDINARY);
         outcome = finish_round(exam);
     }
     return outcome;
