@@ -50,7 +50,9 @@ MUTANTS = {
     "other_stream": never("capture.c", "stream != recording.stream"),
     "other_context": never("capture.c", "context != recording.context"),
     "per_thread_stream": never("capture.c", "stream == CU_STREAM_PER_THREAD"),
-    "stream_flavour": never("hooks/hooks.h", "call.door->per_thread"),
+    "stream_flavour": ("hooks/hooks.h", "door->default_stream", "CU_STREAM_LEGACY"),
+    "quick_stream": never("queue.h", "launch.stream != recording.stream"),
+    "peers": without("capture.c", "capture.pauses++;\n        report_"),
     "collective": never("driver/kernels.c", "waits_for_peers(record->kernel.name)"),
     "host_copy": without("hooks/copies.c", "capture_cut(cause, call_name(call));"),
     "pool_free": without(

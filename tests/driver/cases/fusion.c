@@ -1,11 +1,11 @@
-/* A fused step meets the one pass in which its fused kernel would be wrong. */
+/* A fused step meets passes in which its fused kernel would be wrong. */
 #include "case.h"
 #include "tests/driver/support/c10.h"
 #include "tests/driver/support/tensors.h"
 
 #include <math.h>
 
-enum { SIDE = 48, LENGTH = SIDE * SIDE, ROOM = LENGTH + 64, ODD_PASS = 8, PASSES = 14 };
+enum { SIDE = 48, LENGTH = SIDE * SIDE, ROOM = LENGTH + 64, FIRST_ODD_PASS = 6, PASSES = 13 };
 
 static CUdeviceptr source, middle, result, witness;
 
@@ -30,13 +30,20 @@ static void observe(CUdeviceptr tensor) {
     launch_mix(device.mix, stream, (Mix){witness, tensor, ROOM, .salt = 0});
 }
 
+static unsigned pass;
+
+/* The first odd pass meets the guards. The last ones meet a plan that was made for them. */
+static bool is_odd(unsigned number) {
+    return number == FIRST_ODD_PASS || number > FIRST_ODD_PASS + 2;
+}
+
 /* Each pass starts with an opaque op that gives `source` new values, and that is held. */
 static void run_passes(void (*chain)(bool odd)) {
-    for (unsigned pass = 0; pass < PASSES; pass++) {
+    for (pass = 0; pass < PASSES; pass++) {
         launch_mix(device.other_mix, stream, (Mix){source, source, ROOM, .salt = pass});
-        if (pass == ODD_PASS)
+        if (pass == FIRST_ODD_PASS)
             EXPECT_HELD();
-        chain(pass == ODD_PASS);
+        chain(is_odd(pass));
         CHECK(cuStreamSynchronize(stream));
         uint64_t hash = hash_device(0, source, ROOM);
         print_hash(hash_device(hash_device(hash, result, ROOM), witness, ROOM));
@@ -88,7 +95,7 @@ FUSION_CASE(fused_copy_and_memset) {
     add(result, result, middle);
 }
 
-/* Hazards: the odd pass keeps the wiring, and overlaps at other indices. */
+/* Hazards: an odd pass keeps the kernels, and overlaps at other indices. */
 
 FUSION_CASE(read_after_shifted_write) {
     scale(middle, source, 3);
@@ -123,6 +130,15 @@ FUSION_CASE(read_as_a_broadcast) {
     View row = {odd ? middle : witness, 1, 0};
     Pointwise op = {ADD, SIDE, SIDE, {{result, 1, SIDE}, row, {middle, 1, SIDE}}, 1};
     launch_pointwise(stream, &op);
+}
+
+/* The two readers cannot share an index space, so the store can follow only one of them. */
+FUSION_CASE(store_to_what_two_shapes_read) {
+    Pointwise square = {ADD, SIDE, SIDE, {{middle, 1, SIDE}, {source, 1, SIDE}, {witness, 1, 0}}, 1};
+    Pointwise oblong = {ADD, 64, 36, {{result, 1, 64}, {source, 1, 64}, {witness, 1, 0}}, 1};
+    launch_pointwise(stream, &square);
+    launch_pointwise(stream, &oblong);
+    scale(odd ? source : middle, source, 3);
 }
 
 /* Two addresses of the same bytes. */
@@ -169,7 +185,7 @@ CASE(second_mapping_under_a_hot_address) {
     run_passes(through_late_alias);
 }
 
-/* Dead stores: `middle` is a temporary on every pass but the odd one. */
+/* Dead stores: `middle` is a temporary on every pass but the odd ones. */
 
 static void use_temporary(void) {
     scale(middle, source, 3);
@@ -203,6 +219,33 @@ FUSION_CASE(temporary_freed_after_the_next_op) {
         report_free(middle, ROOM);
 }
 
+/* The op that follows the group is pointwise too, but reads the temporary at other indices. */
+FUSION_CASE(temporary_freed_after_the_next_group) {
+    report_allocation(middle, ROOM);
+    use_temporary();
+    if (!odd)
+        report_free(middle, ROOM);
+    Pointwise op = {ABS, SIDE, SIDE, {{witness, 1, SIDE}, {odd ? middle : result, 1, 0}}, 0};
+    launch_pointwise(stream, &op);
+    if (odd)
+        report_free(middle, ROOM);
+}
+
+/* The reports come in the same number and order, and one is another block's. */
+FUSION_CASE(another_block_freed_in_its_place) {
+    report_allocation(middle, ROOM);
+    use_temporary();
+    report_free(odd ? spare : middle, ROOM);
+    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+}
+
+FUSION_CASE(another_block_allocated_in_its_place) {
+    report_allocation(odd ? spare : middle, ROOM);
+    use_temporary();
+    report_free(middle, ROOM);
+    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+}
+
 /* The free is that of the block's last owner. */
 FUSION_CASE(temporary_freed_before_its_store) {
     report_allocation(middle, ROOM);
@@ -232,13 +275,12 @@ FUSION_CASE(block_reused_within_a_group) {
 
 /* Restoring a graph pool reports live tensors as freed. */
 FUSION_CASE(old_block_reported_as_freed) {
-    static unsigned pass;
     if (!odd)
         report_allocation(middle, ROOM);
     use_temporary();
     report_free(middle, ROOM);
     launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
-    if (++pass == ODD_PASS)
+    if (is_odd(pass + 1))
         report_allocation(middle, ROOM);
 }
 
@@ -269,18 +311,18 @@ FUSION_CASE(host_block_with_the_same_address) {
     launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
 }
 
-/* More reports than any ring holds, and the one that matters is among the first. */
+/* More reports than the shim's ring holds, and the one that matters is among the first. */
 FUSION_CASE(flood_of_allocator_reports) {
     report_allocation(middle, ROOM);
     use_temporary();
-    for (unsigned report = 0; odd && report < 300000; report++) {
+    for (unsigned report = 0; odd && report < 70000; report++) {
         report_allocation(spare, COUNT);
         report_free(spare, COUNT);
     }
     if (!odd)
         report_free(middle, ROOM);
     launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
-    for (unsigned report = 0; odd && report < 300000; report++) {
+    for (unsigned report = 0; odd && report < 70000; report++) {
         report_free(middle, ROOM);
         report_allocation(middle, ROOM);
     }

@@ -229,6 +229,15 @@ CASE(stream_memory_operations) {
     interrupt(hand_over_by_values);
 }
 
+static void wait_for_a_value(void) {
+    CHECK(cuStreamWaitValue32(stream, (CUdeviceptr)flags, 0, CU_STREAM_WAIT_VALUE_GEQ));
+}
+
+CASE(stream_wait_value) {
+    start_independent();
+    interrupt_with_cut(wait_for_a_value);
+}
+
 static void CUDA_CB host_function(void *values) {
     print_host(values);
 }
@@ -338,9 +347,14 @@ static void open_other(int ordinal) {
     CHECK(cuCtxSetCurrent(device.context));
 }
 
+static void fetch_from_other_context(void) {
+    CHECK(cuMemcpyPeerAsync(data, device.context, remote, other.context, BYTES / 2, stream));
+}
+
 CASE(two_contexts) {
     open_other(0);
     interrupt(visit_other_context);
+    interrupt_with_cut(fetch_from_other_context);
 }
 
 CASE(two_devices) {
@@ -375,5 +389,24 @@ CASE(one_kernel_handle_in_two_contexts) {
         launch_mix(device.mix, NULL, (Mix){remote, remote, COUNT, .salt = launch});
     print_device(remote);
     CHECK(cuCtxSetCurrent(device.context));
+    print_device(data);
+}
+
+/* A submission may block until the other context's kernel has been launched, so none may be made
+ * under a lock that this launch needs. */
+CASE(collectives_in_two_contexts_end_all_holding) {
+    open_other(0);
+    flags = new_pinned(2 * sizeof *flags);
+    hold();
+    meet_a_peer();
+    Device first = device;
+    device = other;
+    CHECK(cuCtxSetCurrent(other.context));
+    meet_a_peer();
+    device = first;
+    CHECK(cuCtxSetCurrent(device.context));
+    steps(2 * WARM_PASSES);
+    step_head();
+    EXPECT_NONE_HELD();
     print_device(data);
 }
