@@ -1,6 +1,7 @@
 # `make lint` checks and `make format` repairs. FILES=... narrows the C files, as in
 #   make lint-c FILES="shim/capture.c shim/capture.h"
-FILES ?= $(shell find $(wildcard shim include tools tests bench examples) -name '*.[ch]' -o -name '*.cu')
+FILES ?= $(shell find $(wildcard shim include tools tests bench examples) -type f)
+C_FILES = $(filter %.c %.h %.cu %.cuh,$(FILES))
 TYPED_PYTHON = $(wildcard python bench scripts/*.py examples/*.py)
 TIDY_TARGETS = $(addprefix tidy-,$(filter %.c,$(FILES)))
 
@@ -9,7 +10,7 @@ TIDY_TARGETS = $(addprefix tidy-,$(filter %.c,$(FILES)))
 lint: lint-c lint-python
 
 lint-c: dev-tools $(TIDY_TARGETS)
-	@$(TOOLS)/clang-format --dry-run -Werror $(FILES)
+	@$(TOOLS)/clang-format --dry-run -Werror $(C_FILES) </dev/null
 
 # Some sources include generated files, so the full set is checked after a build.
 $(TIDY_TARGETS): tidy-%: % dev-tools $(if $(filter file,$(origin FILES)),test-programs)
@@ -22,6 +23,6 @@ lint-python: dev-tools
 	$(TOOLS)/mypy $(TYPED_PYTHON)
 
 format: dev-tools
-	@$(TOOLS)/clang-format -i $(FILES)
+	@$(if $(C_FILES),$(TOOLS)/clang-format -i $(C_FILES))
 	$(TOOLS)/ruff check --quiet --fix-only
 	$(TOOLS)/ruff format --quiet

@@ -1,5 +1,6 @@
 """Runs a program of workloads.py or hazards.py as they do, and has the simulator write its counts
-to before.json and after.json, beside TGSIM_REPORT, around the steps that follow the warm-up."""
+beside TGSIM_REPORT: before.json and after.json around the steps that follow the warm-up, and
+halfway.json in the middle of the warm-up."""
 
 import ctypes
 import functools
@@ -18,7 +19,7 @@ def write_counts(name):
 
 
 def counted(program):
-    """`main` has just synchronised at both points, so nothing is held or still running."""
+    """`main` synchronises around the steady steps, so there nothing is held or still running."""
 
     @functools.wraps(program)
     def make(config):
@@ -26,8 +27,8 @@ def counted(program):
         warmup = int(sys.argv[sys.argv.index("--warmup") + 1])
 
         def step():
-            if next(steps) == warmup:
-                write_counts("before.json")
+            if name := {warmup // 2: "halfway.json", warmup: "before.json"}.get(next(steps)):
+                write_counts(name)
             return workload.step()
 
         def tensors():

@@ -77,7 +77,11 @@ def test_digest_is_kept_while_replaying(name):
 @pytest.mark.sim_only
 @each(HAZARDS)
 def test_replay_began_before_the_odd_step(name):
-    assert counts(name, True, "before")["graph_ops"] > counts(name, False, "before")["graph_ops"]
+    plain, shimmed = (
+        counts(name, shim, "before")["submissions"] - counts(name, shim, "halfway")["submissions"]
+        for shim in (False, True)
+    )
+    assert shimmed < plain
 
 
 @pytest.mark.sim_only
