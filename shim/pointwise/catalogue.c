@@ -114,7 +114,7 @@ const Row elementwise_rows[] = {
     {"hypot", IN(hypot_kernel_cuda, 1), FLOATS, "T(T,T)", "", {"hypot(M(x), M(y))"}},
     {"xlogy", IN(xlogy_kernel_cuda, 1), NARROW_FLOATS, "T(T,T)", "", {"y != y ? M(y) : x == 0 ? M(0) : x * log(y)"}},
     {"xlog1py", IN(xlog1py_kernel_cuda, 1), NARROW_FLOATS, "T(T,T)", "", {"y != y ? M(y) : x == 0 ? M(0) : x * log1p(y)"}},
-    {"logaddexp", IN(logaddexp_kernel_cuda, 2), NARROW_FLOATS, "T(T,T)", "",
+    {"logaddexp", IN(logaddexp_kernel_cuda, ?), NARROW_FLOATS, "T(T,T)", "",
      {"fabs(x) == infinity && x == y ? M(x) : max(x, y) + log1p(exp(-fabs(x - y)))"}},
 
     /* Comparisons, extrema and clamps. */

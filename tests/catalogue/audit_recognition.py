@@ -34,22 +34,27 @@ def most_bytes(op: dict) -> int | None:
     return None
 
 
-def observe(build: Path, wheel: Path) -> list[Path]:
-    records = wheel / "records"
-    records.mkdir(exist_ok=True)
-    for old in records.iterdir():
-        old.unlink()
+def workload_names() -> list[str]:
+    listed = re.search(r"WORKLOADS = \[(.*?)\]", (TESTS / "torch/workloads.py").read_text(), re.S)
+    return re.findall(r"\w+", listed[1])
+
+
+def observe(build: Path, wheel: Path, name: str) -> Path:
+    record = wheel / f"records/{name}.jsonl"
+    record.parent.mkdir(exist_ok=True)
+    record.unlink(missing_ok=True)
     settings = {
         "LD_PRELOAD": str(build / "libtgshim.so"),
         "TGSIM_EXECUTE": "0",
         "TGSHIM_MODE": "observe",
         "TGSHIM_POLICY": "always",
+        "TGSHIM_TRACE": str(record),
         "PYTHONPATH": str(TESTS / "torch"),
         "OMP_NUM_THREADS": "1",
     }
-    command = [build / "simrun", wheel / "bin/python", TESTS / "catalogue/observe.py", records]
+    command = [build / "simrun", wheel / "bin/python", TESTS / "catalogue/observe.py", name]
     subprocess.run(command, env=os.environ | settings, check=True)
-    return sorted(records.iterdir())
+    return record
 
 
 def tally(build: Path, record: Path) -> Counter:
@@ -75,12 +80,12 @@ def share(counts: Counter, measure: str) -> float:
 def audit(build: Path, wheel: Path) -> bool:
     """Each workload must reach the target by itself."""
     passed = True
-    for record in observe(build, wheel):
-        counts = tally(build, record)
+    for name in workload_names():
+        counts = tally(build, observe(build, wheel, name))
         by_count, by_bytes = share(counts, "launches"), share(counts, "bytes")
         passed &= min(by_count, by_bytes) >= TARGET
         print(
-            f"{wheel.name} {record.stem:22} {counts['launches', True]:6} launches recognised:"
+            f"{wheel.name} {name:22} {counts['launches', True]:6} launches recognised:"
             f" {by_count:6.1%} by count, {by_bytes:6.1%} by bytes"
         )
     return passed

@@ -1,5 +1,10 @@
-"""Runs every op of the catalogue in the types named on the command line, and prints a digest of
-each result. Apart from the statistics of group norm, all of a step should fuse."""
+"""Runs every op of the catalogue in one type, and prints a digest of each result.
+
+    python every_op.py TYPE OFFSET
+
+The inputs start OFFSET elements into their storage: 0 gives the vectorised kernels, and 1 the
+unrolled ones. The ops come in batches with a flip between them, which keeps fused kernels small.
+"""
 
 import hashlib
 import json
@@ -17,6 +22,7 @@ INTEGERS = {"u8", "i8", "i16", "i32", "i64"}
 FLOATS = {"f16", "bf16", "f32", "f64"}
 NARROW = FLOATS - {"f64"}
 ANY = set(TYPES)
+COUNT, BATCH, STEPS = 256, 24, 6
 
 # Expressions over the tensors x, y and z, the mask m, and the one-element tensor s. `each` is a
 # foreach op; X, Y and Z are lists of one tensor.
@@ -77,7 +83,7 @@ OPS = [
     # The other modes, wrappers, launch shapes and casts.
     ({"f32", "bf16"}, """
         x!=y  x>y  x<=y  x<y  x==1  x>=1  x<=1  x<1  x.clamp(min=0)  x.clamp(max=0)  x*0.3  x/0.3
-        host/x  x.addcmul(y,z)  x.addcdiv(y,z)  x.lerp(y,0.1)  x[1:]+y[1:]  x[2:]+y[2:]  x+other
+        host/x  x.addcmul(y,z)  x.addcdiv(y,z)  x.lerp(y,0.1)  x[1:]+y[1:]  x[2:]+y[2:]  x[3:]+y[3:]  x+other
         x[::2]+y[1::2]  x[::2]+other[1::2]  x.view(4,-1)*y[:4,None]  x.half()  x.bfloat16()
         each.addcmul(X,Y,Z,[1])  each.lerp(X,Y,[0.1])  each.mul_([x.clone(),y.clone()],[2,3])
     """),
@@ -103,7 +109,7 @@ def batch_norm_backward(gradient, variance, weight=None):
     )[0]  # fmt: skip
 
 
-def values(dtype, count=256):
+def values(dtype, count):
     """Ordinary values, with edge values among them."""
     if dtype == torch.bool:
         return torch.rand(count) < 0.5
@@ -128,25 +134,29 @@ def digest(result):
     return summary.hexdigest()[:16]
 
 
-def digests(name):
+def upload(dtype, offset):
+    return values(dtype, COUNT + offset).cuda()[offset:]
+
+
+def digests(name, offset):
     dtype = TYPES[name]
-    x, y, z = (values(dtype).cuda() for _ in range(3))
+    x, y, z = (upload(dtype, offset) for _ in range(3))
     scope = globals() | {
         "x": x, "y": y, "z": z, "X": [x], "Y": [y], "Z": [z], "each": Foreach(),
-        "m": values(torch.bool).cuda(), "s": torch.tensor(3).to(dtype).cuda(),
-        "other": values(torch.float16 if name == "f32" else torch.float32).cuda(),
+        "m": upload(torch.bool, offset), "s": torch.tensor(3).to(dtype).cuda(),
+        "other": upload(torch.float16 if name == "f32" else torch.float32, offset),
         "one": torch.tensor(True), "three": torch.tensor(3), "host": torch.tensor(1.7),
     }  # fmt: skip
     sources = [source for types, text in OPS if name in types for source in text.split()]
+    for position in reversed(range(BATCH, len(sources) - 1, BATCH)):
+        sources.insert(position, "x.flip(0)")
     programs = [compile(source, source, "eval") for source in sources]
     for _ in range(STEPS):
         results = [eval(program, scope) for program in programs]
         torch.cuda.synchronize()
-    return {f"{name} {source}": digest(r) for source, r in zip(sources, results, strict=True)}
+    return dict(zip(sources, map(digest, results), strict=True))
 
-
-STEPS = 6
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    print(json.dumps({op: bits for name in sys.argv[1:] for op, bits in digests(name).items()}))
+    print(json.dumps(digests(sys.argv[1], int(sys.argv[2]))))

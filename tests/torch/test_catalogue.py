@@ -4,26 +4,29 @@ import re
 
 import pytest
 from catalogue.query import describe
-from support import BUILD, ROOT, run_python
+from support import BUILD, ON_GPU, ROOT, run_python
 
 PROGRAM = ROOT / "tests/torch/every_op.py"
 TYPES = ["bool", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]
 
 # Only other releases than the simulator's have these kernels.
 NEWER = ("converting_copy", "Mixed", "0dTensor", "W(bool,W,W)")
-GROUP_NORM_STATISTICS = re.compile("RowwiseMoments|ComputeFusedParams")
+# The flip between batches, and the statistics of group norm.
+NOT_POINTWISE = re.compile("flip|RowwiseMoments|ComputeFusedParams")
 
 
 @pytest.mark.parametrize("kind", TYPES)
 def test_every_row_is_certified_and_fused_with_the_same_bits(kind):
-    plain, shimmed = run_python(PROGRAM, kind, shim=False), run_python(PROGRAM, kind)
+    # Vector code takes several times as long to compile, which only matters on a small machine.
+    command = PROGRAM, kind, 0 if ON_GPU or kind == "f32" else 1
+    plain, shimmed = run_python(*command, shim=False), run_python(*command, timeout=900)
     assert shimmed.result == plain.result
 
     verdicts = shimmed.stats["verdicts"]
     assert [verdict["text"] for verdict in verdicts if verdict["reason"] != "none"] == []
 
     step = max(shimmed.stats["traces"], key=lambda trace: trace["length"])["ops"]
-    step = [op for op in step if not GROUP_NORM_STATISTICS.search(op["kernel"])]
+    step = [op for op in step if not NOT_POINTWISE.search(op["kernel"])]
     assert [(op["name"], op["reason"]) for op in step if op["reason"] != "none"] == []
 
     certified = {verdict["subject"] for verdict in verdicts}
