@@ -2,7 +2,8 @@
 
 The simulator executes nothing, and the shim only observes. A launch is pointwise if its kernel is
 one of PyTorch's four pointwise templates, or it is a copy or a memset. It is recognised if the shim
-decoded it. One that was not is charged the most bytes that its grid could move.
+decoded it. The share of bytes is a lower bound: a launch that was missed is charged the most that
+its grid could move, and one that was decoded but has no pointwise neighbour gets no credit.
 """
 
 import json
@@ -60,8 +61,10 @@ def observe(build: Path, wheel: Path, name: str) -> Path:
 def tally(build: Path, record: Path) -> Counter:
     """Launches and bytes in the passes of hot traces, keyed by whether they were decoded."""
     stats = json.loads(subprocess.check_output([build / "tgshim-stats", "--json", record]))
-    counts = Counter({("bytes", True): stats["totals"]["bytes_before"]})
+    counts = Counter()
     for trace in stats["traces"]:
+        groups = {group["first"]: group for group in stats["groups"] if group["trace"] == trace["id"]}
+        counts["bytes", True] += trace["passes"] * sum(g["bytes_before"] for g in groups.values())
         for op in trace["ops"] if trace["passes"] else []:
             if (bound := most_bytes(op)) is None:
                 continue
