@@ -34,6 +34,7 @@ struct FusedKernel {
 };
 
 Fake fake;
+static FuseMemo *memo;
 static Op ops[MAX_OPS];
 static FusedKernel kernels[MAX_KERNELS];
 static Kernel original = {.name = "original"};
@@ -47,10 +48,20 @@ void next_pass(void) {
 int fake_reset(void **state) {
     (void)state;
     next_pass();
+    fuse_memo_free(memo);
+    memo = NULL;
     wirings_forget();
     fake = (Fake){.ops = ops, .since = lifetimes_now(), .spills_above = UINT32_MAX};
     options = (Options){.lifetimes = 1};
     return 0;
+}
+
+CUdeviceptr block(uint64_t number) {
+    return (number + 1) << 24;
+}
+
+Tensor vector(uint64_t number) {
+    return flat(block(number), SIZE);
 }
 
 Tensor flat(CUdeviceptr address, uint64_t elements) {
@@ -90,6 +101,29 @@ void issue_items(const Item *items, uint32_t count) {
     fake.count++;
 }
 
+void issue_list(Formula *formula, uint32_t tensors, uint32_t chunks, uint32_t per_launch,
+                uint64_t last_scalar) {
+    Item items[64];
+    uint32_t count = 0, left = per_launch;
+    for (uint32_t tensor = 0; tensor < tensors; tensor++) {
+        for (uint32_t done = 0; done < chunks;) {
+            uint32_t taken = MIN(chunks - done, left);
+            Tensor piece = flat(block(tensor) + 4 * CHUNK * done, taken * CHUNK);
+            items[count] = ITEM(*formula, piece, piece);
+            items[count++].resumed = done > 0;
+            done += taken;
+            left -= taken;
+            bool last = tensor == tensors - 1 && done == chunks;
+            items[count - 1].scalars[0] = last ? last_scalar : 0;
+            if (!left || last) {
+                issue_items(items, count);
+                count = 0;
+                left = per_launch;
+            }
+        }
+    }
+}
+
 static int64_t block_bytes(const Tensor *tensor) {
     int64_t bytes = 4;
     for (uint32_t dimension = 0; dimension < tensor->rank; dimension++)
@@ -108,6 +142,14 @@ void freed(Tensor tensor) {
 
 Run current_run(void) {
     return (Run){.ops = ops, .count = fake.count, .since = fake.since, .until = lifetimes_now()};
+}
+
+Fused fuse(void) {
+    Run run = current_run();
+    Fused result;
+    if (!fuse_run(&memo, &run, &result))
+        result.count = run.count;
+    return result;
 }
 
 /* The recognisers. */

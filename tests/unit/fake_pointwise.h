@@ -6,6 +6,8 @@
 #include "fuse.h"
 #include "pointwise/pointwise.h"
 
+enum { SIZE = 1024, BYTES = 4 * SIZE, CHUNK = 65536 };
+
 typedef struct {
     uint32_t rank;
     uint64_t sizes[MAX_RANK];
@@ -38,6 +40,10 @@ int fake_reset(void **state);
 /* Forgets the ops, for the program's next pass, which follows a break. */
 void next_pass(void);
 
+/* Addresses far apart, and a tensor of SIZE elements at each. */
+CUdeviceptr block(uint64_t number);
+Tensor vector(uint64_t number);
+
 /* Contiguous f32. */
 Tensor flat(CUdeviceptr address, uint64_t elements);
 
@@ -52,11 +58,24 @@ void issue_items(const Item *items, uint32_t count);
 #define ITEM(formula, ...) item_of(&(formula), (const Tensor[]){__VA_ARGS__}, 0)
 #define ISSUE(formula, ...) issue_items((const Item[]){ITEM(formula, __VA_ARGS__)}, 1)
 
+#define ISSUE_LIST(first, second) issue_items((const Item[]){first, second}, 2)
+
+/* An in-place foreach op on the first blocks, in launches that take `per_launch` chunks. Only the
+ * last item has a scalar other than 0. */
+void issue_list(Formula *formula, uint32_t tensors, uint32_t chunks, uint32_t per_launch,
+                uint64_t last_scalar);
+
 /* The allocator's reports on the block that a tensor fills. */
 Tensor allocated(Tensor tensor);
 void freed(Tensor tensor);
 
 /* The ops so far. */
 Run current_run(void);
+
+/* A pass over them. Where they go as they came, the count is theirs. */
+Fused fuse(void);
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+#define CASE(name) cmocka_unit_test_setup(name, fake_reset)
 
 #endif

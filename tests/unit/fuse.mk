@@ -1,1 +1,1 @@
-$(BUILD)/tests/unit/test_fuse $(BUILD)/tests/unit/test_group: $(BUILD)/obj/tests/unit/fake_pointwise.o
+$(addprefix $(BUILD)/tests/unit/test_,fuse group run_guards): $(BUILD)/obj/tests/unit/fake_pointwise.o

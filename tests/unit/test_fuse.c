@@ -1,4 +1,4 @@
-/* What fuse_run() makes of a run: groups, hazards, dead stores, guards and reports. */
+/* What fuse_run() makes of a run: groups, hazards and dead stores. */
 #include "fake_pointwise.h"
 
 #include "options.h"
@@ -6,42 +6,8 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include <cmocka.h>
-
-enum { SIZE = 1024, BYTES = 4 * SIZE, CHUNK = 65536 };
-
-static FuseMemo *memo;
-
-static CUdeviceptr block(uint64_t number) {
-    return (number + 1) << 24;
-}
-
-static Tensor vector(uint64_t number) {
-    return flat(block(number), SIZE);
-}
-
-static Fused fuse(void) {
-    Run run = current_run();
-    Fused result;
-    if (!fuse_run(&memo, &run, &result))
-        result.count = run.count;
-    return result;
-}
-
-static bool arguments_hold(const Fused *fused, uint64_t value, size_t size) {
-    return memmem(fused->ops[0]->arguments, fused->ops[0]->size, &value, size) != NULL;
-}
-
-static int set_up(void **state) {
-    fuse_memo_free(memo);
-    memo = NULL;
-    return fake_reset(state);
-}
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
 
 /* Grouping. */
 
@@ -98,30 +64,6 @@ TEST(a_long_chain_takes_several_launches_of_few_kernels) {
     assert_int_equal(fake.orders, 2);
 }
 
-/* One foreach op, in launches that take so many chunks. */
-static void issue_list(Formula *formula, uint32_t tensors, uint32_t chunks, uint32_t per_launch,
-                       uint64_t last_scalar) {
-    Item items[64];
-    uint32_t count = 0, left = per_launch;
-    for (uint32_t tensor = 0; tensor < tensors; tensor++) {
-        for (uint32_t done = 0; done < chunks;) {
-            uint32_t taken = MIN(chunks - done, left);
-            Tensor piece = flat(block(tensor) + 4 * CHUNK * done, taken * CHUNK);
-            items[count] = ITEM(*formula, piece, piece);
-            items[count++].resumed = done > 0;
-            done += taken;
-            left -= taken;
-            bool last = tensor == tensors - 1 && done == chunks;
-            items[count - 1].scalars[0] = last ? last_scalar : 0;
-            if (!left || last) {
-                issue_items(items, count);
-                count = 0;
-                left = per_launch;
-            }
-        }
-    }
-}
-
 TEST(lists_split_differently_become_one_pass) {
     issue_list(&scale, 40, 5, 7, 0);
     issue_list(&negate, 40, 5, 11, 0);
@@ -137,6 +79,26 @@ TEST(a_list_of_any_length_needs_one_kernel) {
     assert_in_range(fused.count, 2, 5);
     assert_int_equal(2 * fused.bytes_after, fused.bytes_before);
     assert_int_equal(fake.orders, 1);
+}
+
+TEST(adjacent_tensors_are_not_taken_for_one) {
+    Tensor first = vector(0), second = flat(block(0) + BYTES, SIZE);
+    ISSUE(scale, first, first);
+    ISSUE(scale, second, second);
+    ISSUE_LIST(ITEM(negate, first, first), ITEM(negate, second, second));
+    assert_int_equal(fuse().bytes_after, 4 * BYTES);
+}
+
+TEST(a_list_that_takes_over_freed_blocks_keeps_its_tensors_apart) {
+    ISSUE_LIST(ITEM(negate, vector(2), vector(0)), ITEM(negate, vector(3), vector(1)));
+    freed(vector(0));
+    freed(vector(1));
+    ISSUE_LIST(ITEM(negate, allocated(vector(1)), vector(2)),
+               ITEM(negate, allocated(vector(0)), vector(3)));
+    ISSUE_LIST(ITEM(negate, vector(2), vector(1)), ITEM(negate, vector(3), vector(0)));
+    freed(vector(0));
+    freed(vector(1));
+    assert_int_equal(fuse().ops[0]->grid[0], 2 * SIZE / 512);
 }
 
 TEST(a_list_may_share_a_scalar_tensor) {
@@ -218,11 +180,46 @@ TEST(an_op_that_races_with_itself_is_left_alone) {
 }
 
 TEST(a_write_of_what_two_loops_read_is_a_hazard) {
-    Tensor scalar = matrix(block(0), 1, SIZE, 0, 0);
-    ISSUE(negate, vector(1), scalar);
-    ISSUE(negate, vector(2), scalar);
-    ISSUE(fill, flat(block(0), 1));
-    assert_int_equal(fuse().count, 2);
+    ISSUE_LIST(ITEM(negate, vector(1), vector(0)), ITEM(negate, vector(2), vector(0)));
+    ISSUE(negate, vector(0), vector(1));
+    assert_hazard();
+}
+
+TEST(a_list_that_races_with_itself_is_left_alone) {
+    const Item seconds[] = {ITEM(negate, vector(2), vector(1)), ITEM(negate, vector(1), vector(2)),
+                            ITEM(negate, vector(0), vector(2))};
+    for (size_t index = 0; index < COUNT_OF(seconds); index++) {
+        fake_reset(NULL);
+        ISSUE(fill, vector(7));
+        ISSUE_LIST(ITEM(negate, vector(1), vector(0)), seconds[index]);
+        assert_hazard();
+    }
+}
+
+TEST(an_output_that_repeats_an_address_is_left_alone) {
+    ISSUE(fill, vector(7));
+    ISSUE(negate, matrix(block(1), 16, 64, 0, 1), vector(0));
+    assert_hazard();
+}
+
+TEST(a_misaligned_or_backward_operand_is_left_alone) {
+    ISSUE(fill, flat(block(0) + 2, SIZE));
+    ISSUE(negate, vector(1), matrix(block(2), 16, 64, -64, 1));
+    ISSUE(fill, vector(3));
+    assert_int_equal(fuse().fused_ops, 0);
+    assert_int_equal(fake.placements[1], REASON_INCONSISTENT);
+}
+
+TEST(an_overlap_is_not_missed_among_too_many) {
+    for (int stores = 0; stores < 2; stores++) {
+        fake_reset(NULL);
+        for (uint64_t part = 0; part < 200; part++) /* only the last lies in column 1 */
+            ISSUE(fill, flat(block(0) + 64 * part + (part == 199 ? 4 : 0), 1));
+        Tensor column = matrix(block(0) + 4, 200, 1, 16, 1);
+        ISSUE(negate, stores ? column : flat(block(1), 200),
+              stores ? matrix(block(1), 200, 1, 1, 1) : column);
+        assert_int_equal(fuse().fused_ops, 200);
+    }
 }
 
 TEST(interleaved_columns_are_no_hazard) {
@@ -341,7 +338,7 @@ TEST(a_free_after_the_next_op_comes_too_late) {
         through_a_temporary();
         if (!late)
             freed(vector(1));
-        ISSUE(scale, vector(3), vector(late));
+        ISSUE(scale, vector(3), vector(1));
         if (late)
             freed(vector(1));
         assert_int_equal(fuse().bytes_after, 2 * BYTES + (late ? STORED : DROPPED));
@@ -372,6 +369,22 @@ TEST(a_view_dies_with_its_block) {
     assert_int_equal(fuse().bytes_after, DROPPED);
 }
 
+TEST(a_store_that_reaches_beyond_the_freed_block_stays) {
+    Tensor part = allocated(flat(block(1), SIZE / 2));
+    ISSUE(negate, vector(1), vector(0));
+    ISSUE(negate, vector(2), vector(1));
+    freed(part);
+    assert_int_equal(fuse().bytes_after, STORED);
+}
+
+TEST(a_later_allocation_does_not_make_a_block_young) {
+    ISSUE(negate, vector(1), vector(0));
+    ISSUE(negate, vector(2), vector(1));
+    freed(vector(1));
+    allocated(vector(1));
+    assert_int_equal(fuse().bytes_after, STORED);
+}
+
 TEST(lifetimes_can_be_switched_off) {
     options.lifetimes = 0;
     through_a_temporary();
@@ -385,149 +398,7 @@ TEST(an_overwritten_store_goes_with_its_loads) {
     assert_int_equal(fuse().bytes_after, BYTES);
 }
 
-/* Guards. */
-
-static Fused scale_twice(CUdeviceptr input, uint64_t elements, uint64_t scalar) {
-    next_pass();
-    Tensor result = flat(block(1), elements);
-    Item item = ITEM(scale, result, flat(input, elements));
-    item.scalars[0] = scalar;
-    issue_items(&item, 1);
-    ISSUE(scale, result, result);
-    return fuse();
-}
-
-TEST(scalars_addresses_and_sizes_change_without_a_compile) {
-    Token token = scale_twice(block(0), SIZE, 0x11111111).ops[0]->token;
-    for (uint64_t pass = 1; pass < 60; pass++) {
-        CUdeviceptr input = block(2 + pass / 3 % 5);
-        uint64_t elements = SIZE * (1 + pass / 7), scalar = 0x22220000 + pass / 2;
-        Fused fused = scale_twice(input, elements, scalar);
-        assert_true(token_equal(&fused.ops[0]->token, &token));
-        assert_true(arguments_hold(&fused, input, 8) && arguments_hold(&fused, scalar, 4));
-        assert_int_equal(fused.ops[0]->grid[0], elements / 512);
-    }
-    assert_int_equal(fake.orders, 1);
-    assert_int_equal(fake.groups_reported, 1);
-}
-
-TEST(a_moved_address_is_checked_for_hazards_again) {
-    assert_int_equal(scale_twice(block(0), SIZE, 0).count, 1);
-    assert_int_equal(scale_twice(block(1) + 16, SIZE, 0).fused_ops, 0);
-}
-
-TEST(a_boundary_outlasts_its_hazard_until_the_run_is_steady) {
-    ISSUE(negate, vector(1), vector(0));
-    ISSUE(negate, vector(1), vector(1));
-    ISSUE(negate, vector(2), flat(block(1) + 4, SIZE));
-    assert_int_equal(fuse().count, 2);
-    for (uint64_t pass = 0; pass < 30; pass++) {
-        Item *last = (Item *)fake.ops[2].arguments;
-        last->operands[1].address = block(3 + MIN(pass, 2));
-        assert_int_equal(fuse().count, pass < 11 ? 2 : 1);
-    }
-}
-
-TEST(an_unaligned_address_takes_another_kernel) {
-    Kernel *aligned = scale_twice(block(0), SIZE, 0).ops[0]->token.kernel;
-    assert_ptr_not_equal(scale_twice(block(0) + 4, SIZE, 0).ops[0]->token.kernel, aligned);
-}
-
-TEST(padding_does_not_make_it_plan_again) {
-    scale_twice(block(0), SIZE, 0);
-    ((Item *)fake.ops[0].arguments)->scalars[3] = 1;
-    fake.not_plain = block(0); /* only planning would notice, as the generation is the same */
-    assert_int_equal(fuse().count, 1);
-    ((Item *)fake.ops[0].arguments)->scalars[0] = 1;
-    assert_int_equal(fuse().count, 1);
-}
-
-TEST(the_halves_of_a_split_tensor_must_keep_equal_scalars) {
-    for (uint64_t last_scalar = 0; last_scalar < 2; last_scalar++) {
-        next_pass();
-        issue_list(&scale, 1, 2, 1, last_scalar * 0x33333333);
-        Fused fused = fuse();
-        assert_int_equal(arguments_hold(&fused, block(0) + 4 * CHUNK, 8), last_scalar);
-        assert_int_equal(arguments_hold(&fused, 0x33333333, 4), last_scalar);
-    }
-}
-
-TEST(it_follows_the_state_of_a_kernel) {
-    fake.kernel_state = REASON_PENDING;
-    Fused fused = scale_twice(block(0), SIZE, 0);
-    assert_true(!fused.settled && !fused.fused_ops);
-    fake.kernel_state = REASON_NONE;
-    fused = fuse();
-    assert_true(fused.settled && fused.fused_ops);
-    fake.kernel_state = REASON_VERIFY_MISMATCH;
-    fused = fuse();
-    assert_true(fused.settled && !fused.fused_ops);
-    assert_int_equal(fake.groups_reported, 3);
-}
-
-static Fused wired_by(uint32_t bits) {
-    next_pass();
-    for (uint32_t op = 0; op < 16; op++)
-        ISSUE(add, vector(0), vector(0), vector(bits >> op & 1));
-    return fuse();
-}
-
-TEST(wirings_that_never_repeat_stop_compiling) {
-    for (uint32_t pass = 0; pass < 3000; pass++)
-        wired_by(pass);
-    assert_int_equal(fake.orders, 2);
-    assert_int_equal(wired_by(0xffff).fused_ops, 0);
-    assert_int_equal(wired_by(0xffff).fused_ops, 16);
-}
-
-TEST(memos_have_bounded_memory) {
-    static FuseMemo *memos[64];
-    issue_list(&scale, 2000, 1, 64, 0);
-    Run run = current_run();
-    Fused fused;
-    uint32_t count = 0;
-    while (count < COUNT_OF(memos) && fuse_run(&memos[count], &run, &fused))
-        count++;
-    assert_in_range(count, 8, COUNT_OF(memos) - 1);
-    assert_int_equal(fake.aside, REASON_LIMIT);
-    for (uint32_t index = 0; index <= count; index++)
-        fuse_memo_free(memos[index]);
-    assert_int_equal(fuse().fused_ops, run.count);
-}
-
-/* Settings. */
-
-TEST(observing_reports_and_compiles_nothing) {
-    options.mode = MODE_OBSERVE;
-    assert_int_equal(scale_twice(block(0), SIZE, 0).fused_ops, 0);
-    assert_string_equal(fake.labels, "scale, scale");
-    assert_int_equal(fake.orders, 0);
-}
-
-TEST(a_fusion_id_can_be_skipped) {
-    scale_twice(block(0), SIZE, 0);
-    char id[sizeof fake.id];
-    memcpy(id, fake.id, sizeof id);
-    set_up(NULL);
-    options.skip = id;
-    assert_int_equal(scale_twice(block(0) + 4, 77, 0).fused_ops, 0);
-    assert_int_equal(fake.placements[0], REASON_SKIPPED);
-    assert_int_equal(fake.orders, 0);
-}
-
-TEST(every_third_replay_is_verified_on_as_much_as_fits) {
-    options.verify = 3;
-    for (int pass = 0; pass < 10; pass++) {
-        Fused fused = scale_twice(block(0), 64 * SIZE, 0);
-        bool checked = pass && pass % 3 == 0;
-        assert_int_equal(fused.direct, checked);
-        assert_int_equal(fused.count, checked ? 3 : 1);
-        assert_int_equal(fused.ops[0]->grid[0], checked ? 8 : 128);
-    }
-}
-
 int main(void) {
-#define CASE(name) cmocka_unit_test_setup(name, set_up)
     const struct CMUnitTest tests[] = {
         CASE(a_chain_loads_its_input_once),
         CASE(one_op_is_left_alone),
@@ -538,6 +409,8 @@ int main(void) {
         CASE(a_long_chain_takes_several_launches_of_few_kernels),
         CASE(lists_split_differently_become_one_pass),
         CASE(a_list_of_any_length_needs_one_kernel),
+        CASE(adjacent_tensors_are_not_taken_for_one),
+        CASE(a_list_that_takes_over_freed_blocks_keeps_its_tensors_apart),
         CASE(a_list_may_share_a_scalar_tensor),
         CASE(a_refused_formula_parts_its_neighbours),
         CASE(a_kernel_that_spills_is_split),
@@ -549,6 +422,10 @@ int main(void) {
         CASE(a_transpose_into_its_source_is_a_hazard),
         CASE(an_op_that_races_with_itself_is_left_alone),
         CASE(a_write_of_what_two_loops_read_is_a_hazard),
+        CASE(a_list_that_races_with_itself_is_left_alone),
+        CASE(an_output_that_repeats_an_address_is_left_alone),
+        CASE(a_misaligned_or_backward_operand_is_left_alone),
+        CASE(an_overlap_is_not_missed_among_too_many),
         CASE(interleaved_columns_are_no_hazard),
         CASE(columns_that_share_one_are_a_hazard),
         CASE(memory_that_is_not_plain_is_left_alone),
@@ -558,20 +435,10 @@ int main(void) {
         CASE(a_free_after_the_next_op_comes_too_late),
         CASE(gradients_die_though_they_were_allocated_long_before),
         CASE(a_view_dies_with_its_block),
+        CASE(a_store_that_reaches_beyond_the_freed_block_stays),
+        CASE(a_later_allocation_does_not_make_a_block_young),
         CASE(lifetimes_can_be_switched_off),
         CASE(an_overwritten_store_goes_with_its_loads),
-        CASE(scalars_addresses_and_sizes_change_without_a_compile),
-        CASE(a_moved_address_is_checked_for_hazards_again),
-        CASE(a_boundary_outlasts_its_hazard_until_the_run_is_steady),
-        CASE(an_unaligned_address_takes_another_kernel),
-        CASE(padding_does_not_make_it_plan_again),
-        CASE(the_halves_of_a_split_tensor_must_keep_equal_scalars),
-        CASE(it_follows_the_state_of_a_kernel),
-        CASE(wirings_that_never_repeat_stop_compiling),
-        CASE(memos_have_bounded_memory),
-        CASE(observing_reports_and_compiles_nothing),
-        CASE(a_fusion_id_can_be_skipped),
-        CASE(every_third_replay_is_verified_on_as_much_as_fits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

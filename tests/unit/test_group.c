@@ -12,7 +12,7 @@
 #include <cmocka.h>
 
 /* Programs are crammed into a few small blocks, so that nearly everything overlaps. */
-enum { BASE = 1 << 20, BLOCKS = 6, BLOCK_WORDS = 64, WORDS = BLOCKS * BLOCK_WORDS, MAX_OPS = 12 };
+enum { BASE = 1 << 20, AREAS = 6, AREA_WORDS = 64, WORDS = AREAS * AREA_WORDS, MAX_OPS = 12 };
 
 static uint64_t seed;
 
@@ -21,12 +21,12 @@ static uint32_t below(uint32_t limit) {
     return (uint32_t)(seed >> 16) % limit;
 }
 
-static CUdeviceptr word_at(uint32_t block, uint32_t word) {
-    return BASE + 4 * (block * BLOCK_WORDS + word);
+static CUdeviceptr word_at(uint32_t area, uint32_t word) {
+    return BASE + 4 * (area * AREA_WORDS + word);
 }
 
-static Tensor random_view(uint32_t block, uint64_t rows, uint64_t columns, bool input) {
-    CUdeviceptr start = word_at(block, below(6) ? 0 : below(7));
+static Tensor random_view(uint32_t area, uint64_t rows, uint64_t columns, bool input) {
+    CUdeviceptr start = word_at(area, below(6) ? 0 : below(7));
     switch (below(input ? 12 : 10)) {
     case 0:
     case 1:
@@ -108,7 +108,7 @@ static void random_program(uint64_t *memory, bool *defined) {
         const uint64_t *shape = shapes[below(COUNT_OF(shapes))];
         Tensor tensors[3];
         for (uint32_t operand = 0; operand < 3; operand++)
-            tensors[operand] = random_view(below(BLOCKS), shape[0], shape[1], operand > 0);
+            tensors[operand] = random_view(below(AREAS), shape[0], shape[1], operand > 0);
         Item item = item_of(formulas[below(COUNT_OF(formulas))], tensors, op);
         issue_items(&item, 1);
         for (uint64_t index = 0; index < item_elements(&item); index++) {
@@ -119,10 +119,10 @@ static void random_program(uint64_t *memory, bool *defined) {
         }
         run_item(&item, memory);
         if (below(2)) {
-            uint32_t block = below(BLOCKS);
-            freed(flat(word_at(block, 0), BLOCK_WORDS));
-            allocated(flat(word_at(block, 0), BLOCK_WORDS));
-            memset(&defined[block * BLOCK_WORDS], false, BLOCK_WORDS);
+            uint32_t area = below(AREAS);
+            freed(flat(word_at(area, 0), AREA_WORDS));
+            allocated(flat(word_at(area, 0), AREA_WORDS));
+            memset(&defined[area * AREA_WORDS], false, AREA_WORDS);
         }
     }
 }
@@ -139,8 +139,8 @@ static void groups_give_the_same_results_in_any_order(void **state) {
             expected[word] = found[word] = word;
             defined[word] = true;
         }
-        for (uint32_t block = 0; block < BLOCKS; block++)
-            allocated(flat(word_at(block, 0), BLOCK_WORDS));
+        for (uint32_t area = 0; area < AREAS; area++)
+            allocated(flat(word_at(area, 0), AREA_WORDS));
         random_program(expected, defined);
 
         Run run = current_run();

@@ -1,0 +1,181 @@
+/* What fuse_run() does from one pass over a run to the next, and under each setting. */
+#include "fake_pointwise.h"
+
+#include "options.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+static bool arguments_hold(const Fused *fused, uint64_t value, size_t size) {
+    return memmem(fused->ops[0]->arguments, fused->ops[0]->size, &value, size) != NULL;
+}
+
+/* Guards. */
+
+static Fused scale_twice(CUdeviceptr input, uint64_t elements, uint64_t scalar) {
+    next_pass();
+    Tensor result = flat(block(1), elements);
+    Item item = ITEM(scale, result, flat(input, elements));
+    item.scalars[0] = scalar;
+    issue_items(&item, 1);
+    ISSUE(scale, result, result);
+    return fuse();
+}
+
+TEST(scalars_addresses_and_sizes_change_without_a_compile) {
+    Token token = scale_twice(block(0), SIZE, 0x11111111).ops[0]->token;
+    for (uint64_t pass = 1; pass < 60; pass++) {
+        CUdeviceptr input = block(2 + pass / 3 % 5);
+        uint64_t elements = SIZE * (1 + pass / 7), scalar = 0x22220000 + pass / 2;
+        Fused fused = scale_twice(input, elements, scalar);
+        assert_true(token_equal(&fused.ops[0]->token, &token));
+        assert_true(arguments_hold(&fused, input, 8) && arguments_hold(&fused, scalar, 4));
+        assert_int_equal(fused.ops[0]->grid[0], elements / 512);
+    }
+    assert_int_equal(fake.orders, 1);
+    assert_int_equal(fake.groups_reported, 1);
+}
+
+TEST(a_moved_address_is_checked_for_hazards_again) {
+    assert_int_equal(scale_twice(block(0), SIZE, 0).count, 1);
+    assert_int_equal(scale_twice(block(1) + 16, SIZE, 0).fused_ops, 0);
+}
+
+TEST(a_boundary_outlasts_its_hazard_until_the_run_is_steady) {
+    ISSUE(negate, vector(1), vector(0));
+    ISSUE(negate, vector(1), vector(1));
+    ISSUE(negate, vector(2), flat(block(1) + 4, SIZE));
+    assert_int_equal(fuse().count, 2);
+    for (uint64_t pass = 0; pass < 30; pass++) {
+        Item *last = (Item *)fake.ops[2].arguments;
+        last->operands[1].address = block(3 + MIN(pass, 2));
+        assert_int_equal(fuse().count, pass < 11 ? 2 : 1);
+    }
+}
+
+TEST(an_unaligned_address_takes_another_kernel) {
+    Kernel *aligned = scale_twice(block(0), SIZE, 0).ops[0]->token.kernel;
+    assert_ptr_not_equal(scale_twice(block(0) + 4, SIZE, 0).ops[0]->token.kernel, aligned);
+}
+
+TEST(padding_does_not_make_it_plan_again) {
+    scale_twice(block(0), SIZE, 0);
+    ((Item *)fake.ops[0].arguments)->scalars[3] = 1;
+    fake.not_plain = block(0); /* only planning would notice, as the generation is the same */
+    assert_int_equal(fuse().count, 1);
+    ((Item *)fake.ops[0].arguments)->scalars[0] = 1;
+    assert_int_equal(fuse().count, 1);
+}
+
+TEST(another_grid_makes_it_plan_again) {
+    scale_twice(block(0), SIZE, 0);
+    fake.ops[0].grid[0]++;
+    fake.not_plain = block(0);
+    assert_int_equal(fuse().fused_ops, 0);
+}
+
+TEST(the_halves_of_a_split_tensor_must_keep_equal_scalars) {
+    for (uint64_t last_scalar = 0; last_scalar < 2; last_scalar++) {
+        next_pass();
+        issue_list(&scale, 1, 2, 1, last_scalar * 0x33333333);
+        Fused fused = fuse();
+        assert_int_equal(arguments_hold(&fused, block(0) + 4 * CHUNK, 8), last_scalar);
+        assert_int_equal(arguments_hold(&fused, 0x33333333, 4), last_scalar);
+    }
+}
+
+TEST(it_follows_the_state_of_a_kernel) {
+    fake.kernel_state = REASON_PENDING;
+    Fused fused = scale_twice(block(0), SIZE, 0);
+    assert_true(!fused.settled && !fused.fused_ops);
+    fake.kernel_state = REASON_NONE;
+    fused = fuse();
+    assert_true(fused.settled && fused.fused_ops);
+    fake.kernel_state = REASON_VERIFY_MISMATCH;
+    fused = fuse();
+    assert_true(fused.settled && !fused.fused_ops);
+    assert_int_equal(fake.groups_reported, 3);
+}
+
+static Fused wired_by(uint32_t bits) {
+    next_pass();
+    for (uint32_t op = 0; op < 16; op++)
+        ISSUE(add, vector(0), vector(0), vector(bits >> op & 1));
+    return fuse();
+}
+
+TEST(wirings_that_never_repeat_stop_compiling) {
+    for (uint32_t pass = 0; pass < 3000; pass++)
+        wired_by(pass);
+    assert_int_equal(fake.orders, 2);
+    assert_int_equal(wired_by(0xffff).fused_ops, 0);
+    assert_int_equal(wired_by(0xffff).fused_ops, 16);
+}
+
+TEST(memos_have_bounded_memory) {
+    static FuseMemo *memos[64];
+    issue_list(&scale, 2000, 1, 64, 0);
+    Run run = current_run();
+    Fused fused;
+    uint32_t count = 0;
+    while (count < COUNT_OF(memos) && fuse_run(&memos[count], &run, &fused))
+        count++;
+    assert_in_range(count, 8, COUNT_OF(memos) - 1);
+    assert_int_equal(fake.aside, REASON_LIMIT);
+    for (uint32_t index = 0; index <= count; index++)
+        fuse_memo_free(memos[index]);
+    assert_int_equal(fuse().fused_ops, run.count);
+}
+
+/* Settings. */
+
+TEST(observing_reports_and_compiles_nothing) {
+    options.mode = MODE_OBSERVE;
+    assert_int_equal(scale_twice(block(0), SIZE, 0).fused_ops, 0);
+    assert_string_equal(fake.labels, "scale, scale");
+    assert_int_equal(fake.orders, 0);
+}
+
+TEST(a_fusion_id_can_be_skipped) {
+    scale_twice(block(0), SIZE, 0);
+    char id[sizeof fake.id];
+    memcpy(id, fake.id, sizeof id);
+    fake_reset(NULL);
+    options.skip = id;
+    assert_int_equal(scale_twice(block(0) + 4, 77, 0).fused_ops, 0);
+    assert_int_equal(fake.placements[0], REASON_SKIPPED);
+    assert_int_equal(fake.orders, 0);
+}
+
+TEST(every_third_replay_is_verified_on_as_much_as_fits) {
+    options.verify = 3;
+    for (int pass = 0; pass < 10; pass++) {
+        Fused fused = scale_twice(block(0), 64 * SIZE, 0);
+        bool checked = pass && pass % 3 == 0;
+        assert_int_equal(fused.direct, checked);
+        assert_int_equal(fused.count, checked ? 3 : 1);
+        assert_int_equal(fused.ops[0]->grid[0], checked ? 8 : 128);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CASE(scalars_addresses_and_sizes_change_without_a_compile),
+        CASE(a_moved_address_is_checked_for_hazards_again),
+        CASE(a_boundary_outlasts_its_hazard_until_the_run_is_steady),
+        CASE(an_unaligned_address_takes_another_kernel),
+        CASE(padding_does_not_make_it_plan_again),
+        CASE(another_grid_makes_it_plan_again),
+        CASE(the_halves_of_a_split_tensor_must_keep_equal_scalars),
+        CASE(it_follows_the_state_of_a_kernel),
+        CASE(wirings_that_never_repeat_stop_compiling),
+        CASE(memos_have_bounded_memory),
+        CASE(observing_reports_and_compiles_nothing),
+        CASE(a_fusion_id_can_be_skipped),
+        CASE(every_third_replay_is_verified_on_as_much_as_fits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
