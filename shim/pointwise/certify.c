@@ -15,7 +15,8 @@ enum {
     SWEEP = 127, /* for each value of the scalars */
     VARIANTS = VALUE_RELATIVES + VALUE_FIRST_EDGES,
     MIXTURES = 16,
-    MAX_SEGMENTS = MAX_SCALARS * VARIANTS + MIXTURES,
+    NEAR_ONES = 4,
+    MAX_SEGMENTS = MAX_SCALARS * VARIANTS + MIXTURES + NEAR_ONES,
 };
 
 /* A contraction changes about one f32 result in four, but after rounding to 16 bits only one in
@@ -134,6 +135,19 @@ static Reason try_scalars(Examination *exam) {
         for (uint32_t which = 0; which < formula->scalar_count; which++)
             scalars[which] =
                 value_mixed(formula->scalar_types[which], value_random(&exam->seed), &exam->seed);
+        add_segment(exam, SWEEP, FILL_CROSSED, scalars);
+    }
+
+    /* A product of scalars just off 1 leaves nothing but its rounding error when an input cancels
+     * it. That shows a contraction even in a 16-bit result. */
+    for (uint32_t sides = 0; formula->scalar_count >= 2 && sides < NEAR_ONES; sides++) {
+        uint64_t scalars[MAX_SCALARS] = {0};
+        for (uint32_t which = 0; which < formula->scalar_count; which++) {
+            ScalarType type = formula->scalar_types[which];
+            scalars[which] = value_edge(type, VALUE_ONE);
+            if (value_is_float(type))
+                scalars[which] += (sides >> which % 2) % 2 ? 1 : -1;
+        }
         add_segment(exam, SWEEP, FILL_CROSSED, scalars);
     }
     return exam->segment_count ? finish_round(exam) : REASON_NONE;

@@ -14,8 +14,9 @@ uint64_t value_random(uint64_t *seed);
 /* Values at which operations change behaviour, the most telling first. */
 enum {
     VALUE_EDGES = 44,
-    VALUE_FIRST_EDGES = 7
-}; /* the first: both zeros, ones and infinities, NaN */
+    VALUE_FIRST_EDGES = 7, /* both zeros, ones and infinities, and NaN */
+    VALUE_ONE = 2,         /* a float's 1 */
+};
 uint64_t value_edge(ScalarType type, uint32_t index);
 
 /* Of a size that models compute with, and with every bit in use: there a rounding shows. */

@@ -28,3 +28,19 @@ def test_a_growing_cache_compiles_next_to_nothing(tmp_path):
     assert warm_up["compiles"] > 5
     assert longer["compiles"] <= 3
     assert longer["ops_after"] <= 0.8 * longer["ops"]
+
+
+def test_a_contraction_that_16_bits_almost_always_hide():
+    """Only a fused multiply-add leaves anything of -1 + (1 + 2^-23) * (1 - 2^-24)."""
+    program = """
+        import json, torch
+        x = torch.full((64,), -1.0, dtype=torch.bfloat16).cuda()
+        values = []
+        for step in range(8):
+            other, alpha = (1 + 2**-23, 1 - 2**-24) if step == 7 else (0.5, 1)
+            values.append((x.add(other, alpha=alpha) * 2).tolist())
+        print(json.dumps(values))
+    """
+    plain, shimmed = (run_python(program, shim=shim) for shim in (False, True))
+    assert shimmed.result == plain.result
+    assert [group["state"] for group in shimmed.stats["groups"]] == ["none"]
