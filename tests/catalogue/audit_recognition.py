@@ -29,7 +29,7 @@ def most_bytes(op: dict) -> int | None:
     if kernel in ("copy", "memset"):
         return 2 * op["bytes"]
     if ELEMENTWISE.match(kernel):
-        return op["blocks"] * 1024 * MOST_BYTES_AN_ELEMENT
+        return op["blocks"] * (2048 if "vectorized" in kernel else 512) * MOST_BYTES_AN_ELEMENT
     if FOREACH.search(kernel) and not NOT_POINTWISE.search(kernel):
         return op["blocks"] * 65536 * MOST_BYTES_AN_ELEMENT
     return None
@@ -61,7 +61,7 @@ def observe(build: Path, wheel: Path, name: str) -> Path:
 def tally(build: Path, record: Path) -> Counter:
     """Launches and bytes in the passes of hot traces, keyed by whether they were decoded."""
     stats = json.loads(subprocess.check_output([build / "tgshim-stats", "--json", record]))
-    counts = Counter()
+    counts, missed = Counter(), set()
     for trace in stats["traces"]:
         groups = {group["first"]: group for group in stats["groups"] if group["trace"] == trace["id"]}
         counts["bytes", True] += trace["passes"] * sum(g["bytes_before"] for g in groups.values())
@@ -72,7 +72,9 @@ def tally(build: Path, record: Path) -> Counter:
             counts["launches", decoded] += trace["passes"]
             if not decoded:
                 counts["bytes", False] += trace["passes"] * bound
-                print(f"    missed in {record.stem} ({op['reason']}): {op['kernel']}")
+                missed.add(f"    missed in {record.stem} ({op['reason']}): {op['kernel']}")
+    for line in sorted(missed):
+        print(line)
     return counts
 
 

@@ -29,7 +29,7 @@ COUNT, BATCH, STEPS = 256, 24, 6
 OPS = [
     (ANY, """
         torch.full_like(x,1)  x[::2].contiguous()  torch.where(m,x,y)  x.masked_fill(m,1)
-        x+y  x.add(True)  aten.add(one,x)  x*y  x.abs()  x==y  x>=y  x>1  x.maximum(y)  x.minimum(y)
+        x+y  x.add(True)  aten.add(one,x)  x*y  x.abs()  x==y  x>=y  x>False  x.maximum(y)  x.minimum(y)
         x.logical_and(y)  x.logical_or(y)  x.logical_xor(y)  x.logical_not()
         each.zero_([x.clone()])  each.copy_([x.clone()],Y)
         each.add(X,True)  each.mul(X,True)  each.add(X,Y)  each.mul(X,Y)  each.abs(X)
