@@ -44,3 +44,21 @@ def test_a_contraction_that_16_bits_almost_always_hide():
     plain, shimmed = (run_python(program, shim=shim) for shim in (False, True))
     assert shimmed.result == plain.result
     assert [group["state"] for group in shimmed.stats["groups"]] == ["none"]
+
+
+def test_the_allocator_hook_drops_stores_and_still_reaches_the_profiler():
+    program = """
+        import json, torch
+        x = torch.randn(1000).cuda()
+        for _ in range(5):
+            y = (x * 2 + 1).tanh()
+            torch.cuda.synchronize()
+        host = [torch.profiler.ProfilerActivity.CPU]
+        with torch.profiler.profile(activities=host, profile_memory=True) as profile:
+            y = torch.empty(1024, device="cuda")
+        print(json.dumps(sum(e.self_device_memory_usage > 0 for e in profile.events())))
+    """
+    for lifetimes, tensors_moved in (1, 2), (0, 3):
+        run = run_python(program, env={"TGSHIM_LIFETIMES": lifetimes})
+        assert [group["bytes_after"] for group in run.stats["groups"]] == [4000 * tensors_moved]
+        assert run.result == 1

@@ -385,6 +385,18 @@ TEST(a_later_allocation_does_not_make_a_block_young) {
     assert_int_equal(fuse().bytes_after, STORED);
 }
 
+TEST(an_overwrite_after_the_group_does_not_stand_in_for_a_free) {
+    for (int dies = 1; dies >= 0; dies--) {
+        through_a_temporary();
+        freed(vector(dies ? 1 : 7));
+        freed(vector(0));
+        ISSUE(fill, allocated(flat(block(0), SIZE / 2))); /* it lives on, so the group ends here */
+        ISSUE(fill, vector(1));
+        assert_int_equal(fuse().bytes_after, (dies ? DROPPED : STORED) + BYTES / 2 + BYTES);
+        next_pass();
+    }
+}
+
 TEST(lifetimes_can_be_switched_off) {
     options.lifetimes = 0;
     through_a_temporary();
@@ -437,6 +449,7 @@ int main(void) {
         CASE(a_view_dies_with_its_block),
         CASE(a_store_that_reaches_beyond_the_freed_block_stays),
         CASE(a_later_allocation_does_not_make_a_block_young),
+        CASE(an_overwrite_after_the_group_does_not_stand_in_for_a_free),
         CASE(lifetimes_can_be_switched_off),
         CASE(an_overwritten_store_goes_with_its_loads),
     };
