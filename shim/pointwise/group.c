@@ -4,7 +4,10 @@
 
 #include "options.h"
 
-enum { MAX_STEPS_IN_DEBT = 32 }; /* how long to wait for a temporary to die */
+enum {
+    MAX_STEPS_IN_DEBT = 32,           /* how long to wait for a temporary to die */
+    MAX_SCATTERED_ELEMENTS = 1 << 18, /* up to here a launch costs more than scattered accesses */
+};
 
 typedef struct {
     Ir *ir;
@@ -82,13 +85,25 @@ static Reason find_input(Ir *ir, const Item *item, uint32_t operand, uint32_t *f
     return *found == NONE ? REASON_NO_MEMORY : REASON_NONE;
 }
 
-/* An item that walks an earlier result in another order, as after a transpose, takes that order. */
+/* An item that walks an earlier result in another order, as after a transpose, takes that order.
+ * If that moves its innermost dimension, every operand of one side is scattered, and not just one.
+ */
+static bool reorder(Item *item, uint32_t operand, const View *result) {
+    Item aligned = *item;
+    if (!item_align(&aligned, operand, result) ||
+        (aligned.operands[0].strides[0] != item->operands[0].strides[0] &&
+         item_elements(item) > MAX_SCATTERED_ELEMENTS))
+        return false;
+    *item = aligned;
+    return true;
+}
+
 static Reason find_inputs(Ir *ir, Item *item, Node *node) {
     bool reordered = false;
     for (uint32_t operand = 1; operand <= item->formula->input_count; operand++) {
         Reason reason = find_input(ir, item, operand, &node->places[operand]);
         if (reason == REASON_HAZARD && !reordered &&
-            item_align(item, operand, &ir->places.at[node->places[operand]].view)) {
+            reorder(item, operand, &ir->places.at[node->places[operand]].view)) {
             reordered = true;
             operand = 0;
         } else if (reason) {

@@ -51,6 +51,17 @@ TEST(a_transposed_result_stays_in_registers) {
     assert_int_equal(fuse().bytes_after, 2 * BYTES);
 }
 
+TEST(a_large_result_is_renumbered_only_if_its_rows_stay_whole) {
+    Tensor heads_swapped = {3, {64, 128, 128}, {block(1), {4, 4 * 64 * 128, 4 * 64}}};
+    Tensor transposed = matrix(block(1), 1024, 1024, 1, 1024);
+    for (int whole = 1; whole >= 0; whole--) {
+        ISSUE(negate, flat(block(1), 1 << 20), flat(block(0), 1 << 20));
+        ISSUE(negate, flat(block(2), 1 << 20), whole ? heads_swapped : transposed);
+        assert_int_equal(fuse().count, whole ? 1 : 2);
+        next_pass();
+    }
+}
+
 TEST(shapes_that_nothing_refines_stay_apart) {
     ISSUE(negate, flat(block(1), 6), matrix(block(0), 2, 3, 8, 1));
     ISSUE(add, flat(block(3), 6), flat(block(1), 6), matrix(block(2), 3, 2, 8, 1));
@@ -417,6 +428,7 @@ int main(void) {
         CASE(independent_sizes_share_a_kernel),
         CASE(flat_and_strided_items_share_a_loop),
         CASE(a_transposed_result_stays_in_registers),
+        CASE(a_large_result_is_renumbered_only_if_its_rows_stay_whole),
         CASE(shapes_that_nothing_refines_stay_apart),
         CASE(a_long_chain_takes_several_launches_of_few_kernels),
         CASE(lists_split_differently_become_one_pass),
