@@ -45,6 +45,7 @@ typedef struct {
 /* Operands are distinct and contiguous, as far as the original kernel allows. */
 static Item lay_out(Trial *trial, const Item *sample, uint64_t count) {
     const Formula *formula = sample->formula;
+    count = align_up(count, MAX(formula->chunk, 1));
     Item item = {.formula = sample->formula, .rank = 1, .sizes = {count}};
     memcpy(item.scalars, sample->scalars, sizeof item.scalars);
     for (uint32_t operand = 0; operand <= formula->input_count; operand++) {

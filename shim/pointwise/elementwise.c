@@ -5,16 +5,10 @@
  *   strided      count, and a closure: indexer, pointers, functor, type codes if it casts
  *
  * The output is the first pointer. */
+#include "indexer.h"
 #include "layout.h"
 
-enum { THREADS = 128, TORCH_MAX_RANK = 25 };
-
-/* An indexer is a rank, a divider for each dimension, then each dimension's strides in bytes. */
-typedef struct {
-    uint32_t size, magic, shift;
-} Divider;
-
-enum { DIVIDERS = 4, STRIDES = DIVIDERS + TORCH_MAX_RANK * sizeof(Divider) };
+enum { THREADS = 128 };
 
 /* c10::ScalarType. A casting kernel asserts on a code that it does not know. */
 static const uint8_t torch_codes[TYPE_COUNT] = {
@@ -27,15 +21,6 @@ static uint32_t operand_count(const Layout *layout) {
 }
 
 /* Recognising. */
-
-static bool has_sizes(const Kernel *kernel, const uint32_t *sizes, uint32_t count) {
-    if (kernel->parameter_count != count)
-        return false;
-    for (uint32_t index = 0; index < count; index++)
-        if (kernel->parameters[index].size != sizes[index])
-            return false;
-    return true;
-}
 
 static void place_functor(Layout *layout, uint32_t offset) {
     const Functor *functor = &layout->functor;
@@ -59,7 +44,7 @@ static bool recognise_vectorised(Layout *layout, const Kernel *kernel, const cha
         return false;
     uint32_t width = found.numbers[0], operands = operand_count(layout), bytes = 0;
     if ((width != 2 && width != 4 && width != 8) ||
-        !has_sizes(kernel, (uint32_t[]){4, layout->functor.size, 8 * operands}, 3))
+        !kernel_takes(kernel, (uint32_t[]){4, layout->functor.size, 8 * operands}, 3))
         return false;
     for (uint32_t operand = 0; operand < operands; operand++)
         bytes += type_bytes(layout->functor.types[operand]);
@@ -92,7 +77,7 @@ static bool recognise_unrolled(Layout *layout, const Kernel *kernel, const char 
     uint32_t inputs = layout->functor.input_count, per_thread = found.numbers[1];
     uint32_t loader = casts ? 4 + 4 * MAX(inputs, 1) : 1, storer = casts ? 8 : 1;
     uint32_t sizes[] = {4, layout->functor.size, 8 * (1 + inputs), 1, 1, loader, storer};
-    if (per_thread == 0 || !has_sizes(kernel, sizes, COUNT_OF(sizes)))
+    if (per_thread == 0 || !kernel_takes(kernel, sizes, COUNT_OF(sizes)))
         return false;
     layout->elementwise = (ElementwiseLayout){.block_elements = THREADS * per_thread,
                                               .vector_width = 1,
@@ -114,10 +99,10 @@ static bool recognise_strided(Layout *layout, const Kernel *kernel, const char *
                       ">#1(i32)>", &found))
         return false;
     uint32_t operands = operand_count(layout), per_thread = found.numbers[0];
-    uint32_t pointers = align_up(STRIDES + TORCH_MAX_RANK * 4 * operands, 8);
+    uint32_t pointers = align_up(indexer_size(operands), 8);
     uint32_t functor = pointers + 8 * operands, type_codes = functor + layout->functor.size;
     uint32_t host_pointer = align_up(type_codes + (casts ? operands : 0), 8);
-    if (per_thread == 0 || !has_sizes(kernel, (uint32_t[]){4, host_pointer + 8}, 2))
+    if (per_thread == 0 || !kernel_takes(kernel, (uint32_t[]){4, host_pointer + 8}, 2))
         return false;
 
     uint32_t closure = kernel->parameters[1].offset;
@@ -142,12 +127,6 @@ static bool recognise(Layout *layout, const Kernel *kernel, const char *spelling
 
 /* Decoding. */
 
-/* `size` is from 1 to INT32_MAX. */
-static Divider divider_for(uint32_t size) {
-    uint32_t shift = size == 1 ? 0 : 32 - __builtin_clz(size - 1);
-    return (Divider){size, ((((uint64_t)1 << shift) - size) << 32) / size + 1, shift};
-}
-
 static uint32_t blocks_for(const Layout *layout, uint32_t elements) {
     return (elements - 1) / layout->elementwise.block_elements + 1;
 }
@@ -167,47 +146,14 @@ static Reason decode_types(const Layout *layout, const Op *op, ScalarType *types
     return REASON_NONE;
 }
 
-static Reason decode_indexer(const Layout *layout, const Op *op, uint32_t elements, Item *item) {
-    const uint8_t *indexer = op->arguments + layout->elementwise.indexer;
-    const Divider *dividers = (const Divider *)(indexer + DIVIDERS);
-    const uint32_t *strides = (const uint32_t *)(indexer + STRIDES);
-    item->rank = *(const uint32_t *)indexer;
-    if (item->rank == 0 || item->rank > TORCH_MAX_RANK)
-        return REASON_INCONSISTENT;
-    if (item->rank > MAX_RANK)
-        return REASON_LIMIT;
-
-    uint64_t product = 1;
-    for (uint32_t dimension = 0; dimension < item->rank; dimension++) {
-        const Divider *given = &dividers[dimension];
-        product *= given->size;
-        if (product == 0 || product > elements)
-            return REASON_INCONSISTENT;
-        Divider expected = divider_for(given->size);
-        if (given->magic != expected.magic || given->shift != expected.shift)
-            return REASON_INCONSISTENT;
-        item->sizes[dimension] = given->size;
-        for (uint32_t operand = 0; operand < operand_count(layout); operand++)
-            item->operands[operand].strides[dimension] = *strides++;
-    }
-    return product == elements ? REASON_NONE : REASON_INCONSISTENT;
-}
-
-/* The kernel faults on a misaligned access, and a strided one has offsets of 32 bits. */
+/* The kernel faults on a misaligned access. */
 static bool can_address(const Layout *layout, const Item *item) {
-    for (uint32_t index = 0; index < operand_count(layout); index++) {
-        const Operand *operand = &item->operands[index];
-        uint64_t bytes = type_bytes(item->formula->types[index]), reach = 0;
-        if (operand->address & (bytes * layout->elementwise.vector_width - 1))
+    const ElementwiseLayout *at = &layout->elementwise;
+    for (uint32_t operand = 0; operand < operand_count(layout); operand++) {
+        uint32_t bytes = type_bytes(item->formula->types[operand]);
+        if (item->operands[operand].address & (bytes * at->vector_width - 1) ||
+            (at->indexer && !indexer_reaches(item, operand, bytes)))
             return false;
-        if (!layout->elementwise.indexer)
-            continue;
-        for (uint32_t dimension = 0; dimension < item->rank; dimension++) {
-            uint64_t stride = item->sizes[dimension] == 1 ? 0 : operand->strides[dimension];
-            reach += stride * (item->sizes[dimension] - 1);
-            if (stride > UINT32_MAX || stride & (bytes - 1) || reach > UINT32_MAX)
-                return false;
-        }
     }
     return true;
 }
@@ -231,7 +177,7 @@ static Reason decode(Layout *layout, const Op *op, Item *item, uint32_t *count) 
     }
     layout_load_scalars(layout, op, item);
     if (at->indexer)
-        reason = decode_indexer(layout, op, elements, item);
+        reason = indexer_decode(op->arguments + at->indexer, operand_count(layout), elements, item);
     if (!reason)
         reason = layout_formula(layout, op, types, &item->formula);
     if (reason)
@@ -246,11 +192,8 @@ static void mask(const Layout *layout, const Op *op, uint8_t *bytes) {
     mask_bytes(bytes, 0, 4);
     mask_bytes(bytes, at->pointers, 8 * operands);
     layout_mask_fields(layout, bytes);
-    if (at->indexer) {
-        uint32_t rank = argument_at(op, at->indexer, 4);
-        mask_bytes(bytes, at->indexer, DIVIDERS + rank * sizeof(Divider));
-        mask_bytes(bytes, at->indexer + STRIDES, rank * operands * 4);
-    }
+    if (at->indexer)
+        indexer_mask(op->arguments + at->indexer, operands, bytes + at->indexer);
     for (uint32_t operand = 0; operand < operands; operand++) {
         mask_bytes(bytes, at->type_codes[operand], at->type_codes[operand] ? 1 : 0);
         mask_bytes(bytes, at->element_sizes[operand], at->element_sizes[operand] ? 4 : 0);
@@ -258,18 +201,6 @@ static void mask(const Layout *layout, const Op *op, uint8_t *bytes) {
 }
 
 /* Encoding. */
-
-static void encode_indexer(const Layout *layout, Op *launch, const Item *item) {
-    uint8_t *indexer = launch->arguments + layout->elementwise.indexer;
-    Divider *dividers = (Divider *)(indexer + DIVIDERS);
-    uint32_t *strides = (uint32_t *)(indexer + STRIDES);
-    *(uint32_t *)indexer = item->rank;
-    for (uint32_t dimension = 0; dimension < item->rank; dimension++) {
-        dividers[dimension] = divider_for(item->sizes[dimension]);
-        for (uint32_t operand = 0; operand < operand_count(layout); operand++)
-            *strides++ = item->operands[operand].strides[dimension];
-    }
-}
 
 static bool encode(const Layout *layout, Op *launch, const Item *item) {
     const ElementwiseLayout *at = &layout->elementwise;
@@ -283,11 +214,11 @@ static bool encode(const Layout *layout, Op *launch, const Item *item) {
         set_argument(launch, at->pointers + 8 * operand, 8, item->operands[operand].address);
     }
     if (at->indexer)
-        encode_indexer(layout, launch, item);
+        indexer_encode(launch->arguments + at->indexer, operand_count(layout), item);
     layout_store_scalars(layout, launch, item);
     set_argument(launch, 0, 4, elements);
     launch->grid[0] = blocks_for(layout, elements);
     return true;
 }
 
-const Family elementwise_family = {recognise, decode, mask, encode};
+const Family elementwise_family = {recognise, decode, mask, encode, NULL};

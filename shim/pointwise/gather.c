@@ -58,7 +58,8 @@ static bool add_op(Ir *ir, uint32_t index) {
         Node *node = &ir->nodes.at[ir->nodes.count++];
         node->step = ir->steps.count - 1;
         node->op = index;
-        node->typed = op->token.kind == OP_KERNEL;
+        node->typed =
+            op->token.kind == OP_KERNEL && !ir->items.at[ir->nodes.count - 1].formula->chunk;
         memset(node->scalars_at, 0xff, sizeof node->scalars_at);
     }
     return true;

@@ -12,6 +12,15 @@ typedef struct Variant {
 
 static uint32_t formula_count;
 
+bool kernel_takes(const Kernel *kernel, const uint32_t *sizes, uint32_t count) {
+    if (kernel->parameter_count != count)
+        return false;
+    for (uint32_t index = 0; index < count; index++)
+        if (kernel->parameters[index].size != sizes[index])
+            return false;
+    return true;
+}
+
 void layout_place(Layout *layout, const Field *field, uint32_t offset) {
     if (field->kind == FIELD_MODE) {
         layout->mode = offset;

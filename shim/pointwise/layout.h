@@ -1,4 +1,4 @@
-/* Where a recognised kernel keeps each thing in its arguments, and the two families of PyTorch
+/* Where a recognised kernel keeps each thing in its arguments, and the families of PyTorch
  * kernels that can be laid out so. All offsets are from the start of an op's arguments. */
 #ifndef TGSHIM_POINTWISE_LAYOUT_H
 #define TGSHIM_POINTWISE_LAYOUT_H
@@ -16,9 +16,10 @@ typedef struct {
     Reason (*decode)(Layout *layout, const Op *op, Item *items, uint32_t *count);
     void (*mask)(const Layout *layout, const Op *op, uint8_t *mask);
     bool (*encode)(const Layout *layout, Op *launch, const Item *item);
+    bool (*retype)(Item *item, ScalarType type); /* NULL unless it only moves bits */
 } Family;
 
-extern const Family elementwise_family, foreach_family;
+extern const Family elementwise_family, foreach_family, chunk_copy_family;
 
 typedef struct {
     uint32_t block_elements;
@@ -39,7 +40,7 @@ typedef struct {
 
 struct Layout {
     const Family *family;
-    Functor functor;
+    Functor functor; /* with no row for a kernel that only copies */
     uint32_t threads;
     uint32_t mode; /* 0 unless it has one */
     uint32_t scalar_count;
@@ -59,6 +60,9 @@ struct Layout {
 
 /* The layout of a kernel that has been recognised. */
 Layout *layout_of(const Kernel *kernel);
+
+/* Whether the kernel's parameters have exactly these sizes. */
+bool kernel_takes(const Kernel *kernel, const uint32_t *sizes, uint32_t count);
 
 /* Notes that one of the functor's scalars, or its mode, lies at `offset`. */
 void layout_place(Layout *layout, const Field *field, uint32_t offset);

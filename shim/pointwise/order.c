@@ -40,6 +40,16 @@ static Shape shrink_shape(const Code *code, uint64_t span, uint32_t slot, uint32
     return shape;
 }
 
+/* A kernel that copies in chunks can do only whole ones. */
+static void fit_chunks(Shape *shape, const Sample *samples, uint32_t count) {
+    for (const Sample *sample = samples; sample < samples + count; sample++) {
+        const Formula *formula = sample->item.formula;
+        for (uint32_t dimension = 0; formula->chunk && dimension < shape->rank; dimension++)
+            if (sample->item.operands[0].strides[dimension] == type_bytes(formula->types[0]))
+                shape->sizes[dimension] = align_up(shape->sizes[dimension], formula->chunk);
+    }
+}
+
 /* Lists the dimensions by an operand's stride, the smallest first. */
 static void sort_dimensions(const Item *item, uint32_t operand, uint32_t order[MAX_RANK]) {
     const int64_t *strides = item->operands[operand].strides;
@@ -130,6 +140,7 @@ static void stage_tables(const Recipe *recipe, Binding *binding, Trial *trial, I
                               ? item_shape(&samples->item)
                               : shrink_shape(code, table_span(table, binding->depth), slot,
                                              trial_round(trial));
+            fit_chunks(&shape, samples, code->count);
             stage_loop(trial, samples, code, &shape, items);
             binding_add(binding, index, items);
         }

@@ -57,6 +57,7 @@ typedef struct Formula {
     /* What the original kernel can be made to do, for whoever encodes a launch of it. */
     bool in_place;         /* the output is always x0 */
     uint8_t single_inputs; /* a bit for each input that is always one element, with stride 0 */
+    uint8_t chunk;         /* if not 0, it only copies, so many adjacent elements at a time */
 } Formula;
 
 typedef struct {
@@ -94,8 +95,9 @@ void pointwise_mask(const Op *op, uint8_t *mask);
 
 /* With no lock needed: */
 
-/* Makes a decoded copy or memset the same work over elements of `type`, every bit kept (for BOOL,
- * of U8). False, with `item` as it was, if its length, alignment or pattern do not allow that. */
+/* Makes a decoded copy, of any kind, or memset the same work over elements of `type`, every bit
+ * kept (for BOOL, of U8). False, with `item` as it was, if its length, alignment or pattern do not
+ * allow that. */
 bool pointwise_retype(const Op *op, Item *item, ScalarType type);
 
 /* The inverse of decoding, for certification: a launch of `model`'s kernel, in its modes, that

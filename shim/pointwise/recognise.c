@@ -19,7 +19,8 @@ typedef struct Recognised {
 static Recognised *by_name;
 
 static bool lay_out(Layout *layout, const Kernel *kernel) {
-    static const Family *const families[] = {&elementwise_family, &foreach_family};
+    static const Family *const families[] = {&elementwise_family, &foreach_family,
+                                             &chunk_copy_family};
     static const char namespace[] = "_ZN2at6native";
     char spelling[MAX_SPELLING];
     if (strncmp(kernel->name, namespace, strlen(namespace)) != 0 ||
@@ -93,6 +94,14 @@ void pointwise_mask(const Op *op, uint8_t *mask) {
     memset(mask, kernel ? 0 : 0xff, op->size);
     if (kernel)
         layout_of(kernel)->family->mask(layout_of(kernel), op, mask);
+}
+
+bool pointwise_retype(const Op *op, Item *item, ScalarType type) {
+    type = type == TYPE_BOOL ? TYPE_U8 : type;
+    if (!op->token.kernel)
+        return transfer_retype(op, item, type);
+    const Family *family = layout_of(op->token.kernel)->family;
+    return family->retype && family->retype(item, type);
 }
 
 bool pointwise_encode(Op *launch, const Item *item) {

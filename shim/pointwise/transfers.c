@@ -74,10 +74,9 @@ Reason transfer_decode(const Op *op, Item *item) {
     return described && bytes ? REASON_NONE : REASON_INCONSISTENT;
 }
 
-bool pointwise_retype(const Op *op, Item *item, ScalarType type) {
+bool transfer_retype(const Op *op, Item *item, ScalarType type) {
     uint64_t bytes = item->sizes[0] * type_bytes(item->formula->types[0]);
-    return op->token.kind != OP_KERNEL &&
-           describe(op, item, bytes, type == TYPE_BOOL ? TYPE_U8 : type);
+    return describe(op, item, bytes, type);
 }
 
 bool transfer_encode(Op *launch, const Item *item) {

@@ -6,6 +6,7 @@
 #include "pointwise.h"
 
 Reason transfer_decode(const Op *op, Item *item);
+bool transfer_retype(const Op *op, Item *item, ScalarType type);
 bool transfer_encode(Op *launch, const Item *item);
 
 #endif

@@ -63,7 +63,9 @@ def tally(build: Path, record: Path) -> Counter:
     stats = json.loads(subprocess.check_output([build / "tgshim-stats", "--json", record]))
     counts, missed = Counter(), set()
     for trace in stats["traces"]:
-        groups = {group["first"]: group for group in stats["groups"] if group["trace"] == trace["id"]}
+        groups = {
+            group["first"]: group for group in stats["groups"] if group["trace"] == trace["id"]
+        }
         counts["bytes", True] += trace["passes"] * sum(g["bytes_before"] for g in groups.values())
         for op in trace["ops"] if trace["passes"] else []:
             if (bound := most_bytes(op)) is None:

@@ -4,7 +4,15 @@ $(DESCRIBE): $(BUILD)/obj/tests/catalogue/describe.o $(BUILD)/libtgshim.a
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -ljansson
 
-test-programs: $(DESCRIBE)
+$(BUILD)/obj/tests/catalogue/copy_rows.o: $(BUILD)/ptx/tests/catalogue/chunk_copy.ptx.inc \
+	$(BUILD)/ptx/tests/certification/lookalike.ptx.inc
+$(BUILD)/ptx/tests/catalogue/chunk_copy.ptx: tests/catalogue/chunk_copy.h
+
+$(BUILD)/tests/catalogue/copy_rows: $(BUILD)/obj/tests/catalogue/copy_rows.o | $(BUILD)/sim/libcuda.so
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ -L$(BUILD)/sim -lcuda
+
+test-programs: $(DESCRIBE) $(BUILD)/tests/catalogue/copy_rows
 
 .PHONY: catalogue-page audit-wheels
 

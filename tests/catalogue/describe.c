@@ -61,7 +61,7 @@ static void describe_kernel(char *line) {
     json_t *result = json_pack("{ss ss?}", "name", kernel.name, "spelling",
                                name_spell(kernel.name, spelling) ? spelling : NULL);
     pointwise_recognises(&(Token){.kernel = &kernel});
-    if (kernel.recognised) {
+    if (kernel.recognised && layout_of(&kernel)->functor.row) {
         const Layout *layout = layout_of(&kernel);
         const Row *table = layout->family == &foreach_family ? foreach_rows : elementwise_rows;
         json_t *formulas = json_array();

@@ -67,9 +67,16 @@ static void refuses_a_name_cut_anywhere(void **state) {
 
 static void refuses_malformed_names(void **state) {
     (void)state;
-    const char *names[] = {"",        "saxpy",       "_Z99short", "_Z4294967297x",
-                           "_Z1fIS5_E", "_Z1fISZZZZZZZZ_E", "_Z1fIXadL_Z1gEEE", "_Z3a<bIiE",
-                           "_Z1fI\xff" "E"};
+    const char *names[] = {"",
+                           "saxpy",
+                           "_Z99short",
+                           "_Z4294967297x",
+                           "_Z1fIS5_E",
+                           "_Z1fISZZZZZZZZ_E",
+                           "_Z1fIXadL_Z1gEEE",
+                           "_Z3a<bIiE",
+                           "_Z1fI\xff"
+                           "E"};
     for (size_t index = 0; index < COUNT_OF(names); index++)
         assert_refused(names[index]);
 }
@@ -93,9 +100,12 @@ static void bounds_depth_and_growth(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(expands_substitutions),       cmocka_unit_test(keeps_the_ordinals_of_lambdas),
-        cmocka_unit_test(drops_build_hashes),          cmocka_unit_test(flattens_packs),
-        cmocka_unit_test(refuses_a_name_cut_anywhere), cmocka_unit_test(refuses_malformed_names),
+        cmocka_unit_test(expands_substitutions),
+        cmocka_unit_test(keeps_the_ordinals_of_lambdas),
+        cmocka_unit_test(drops_build_hashes),
+        cmocka_unit_test(flattens_packs),
+        cmocka_unit_test(refuses_a_name_cut_anywhere),
+        cmocka_unit_test(refuses_malformed_names),
         cmocka_unit_test(bounds_depth_and_growth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 /* The arguments here are C structs declared as PyTorch declares them, so their layout comes from
  * the compiler and not from the code under test. */
 #include "pointwise/pointwise.h"
+#include "tests/catalogue/chunk_copy.h"
 #include "torch_names.h"
 
 #include <setjmp.h>
@@ -25,7 +26,8 @@ static Launch launch;
 static Item items[MAX_ITEMS];
 static uint32_t count;
 
-#define AT(type, member) {offsetof(type, member), sizeof(((type *)0)->member)}
+#define AT(type, member) \
+    { offsetof(type, member), sizeof(((type *)0)->member) }
 
 /* Returns the arguments, full of rubbish. The parameters end with one of size 0. */
 static void *start(const char *name, uint16_t threads, uint32_t blocks, const Parameter *given) {
@@ -102,8 +104,9 @@ typedef struct {
 } Clamp;
 
 static Clamp *start_clamp(const char *name) {
-    Clamp *clamp = start(name, 128, 3,
-                         (Parameter[]){AT(Clamp, count), AT(Clamp, functor), AT(Clamp, pointers), {0}});
+    Clamp *clamp =
+        start(name, 128, 3,
+              (Parameter[]){AT(Clamp, count), AT(Clamp, functor), AT(Clamp, pointers), {0}});
     *clamp = (Clamp){2049, {2, 2.0F, 3.0F, clamp}, {OUT, LEFT}};
     return clamp;
 }
@@ -165,7 +168,8 @@ static void leaves_other_kernels_opaque(void **state) {
         VECTORISED(16, CLAMP_F32("1b123bf4"), 2),
         VECTORISED(4, "NS0_15CUDAFunctor_addIN3c107complexIfEEEE", 2),
         VECTORISED(4, "NS0_12OtherFunctorIfEE", 2),
-        "_ZN5other6native29vectorized_elementwise_kernelILi4E" CLAMP_F32("1b123bf4") "St5arrayIPcLm2EEEEviT0_T1_",
+        "_ZN5other6native29vectorized_elementwise_kernelILi4E" CLAMP_F32(
+            "1b123bf4") "St5arrayIPcLm2EEEEviT0_T1_",
     };
     for (size_t index = 0; index < COUNT_OF(names); index++) {
         start_clamp(names[index]);
@@ -189,8 +193,9 @@ static void finds_the_scalar_in_a_wrapper(void **state) {
         } functor;
         CUdeviceptr pointers[2];
     } Scale;
-    Scale *scale = start(VECTORISED(8, SCALE_BF16, 2), 128, 1,
-                         (Parameter[]){AT(Scale, count), AT(Scale, functor), AT(Scale, pointers), {0}});
+    Scale *scale =
+        start(VECTORISED(8, SCALE_BF16, 2), 128, 1,
+              (Parameter[]){AT(Scale, count), AT(Scale, functor), AT(Scale, pointers), {0}});
     *scale = (Scale){5, {0, 3.0F}, {OUT, LEFT}};
     assert_mask_is_exact();
     assert_int_equal(items->formula->input_count, 1);
@@ -229,10 +234,21 @@ static void decodes_a_casting_launch(void **state) {
         } storer;
     } Add;
     Add *add = start(CASTING_ADD, 128, 2,
-                     (Parameter[]){AT(Add, count), AT(Add, alpha), AT(Add, pointers),
-                                   AT(Add, input_indexer), AT(Add, output_indexer),
-                                   AT(Add, loader), AT(Add, storer), {0}});
-    *add = (Add){513, 2.0F, {OUT, LEFT + 2, RIGHT}, 0, 0, {{TORCH_BFLOAT16, TORCH_LONG}, {2, 8}}, {TORCH_FLOAT, 4}};
+                     (Parameter[]){AT(Add, count),
+                                   AT(Add, alpha),
+                                   AT(Add, pointers),
+                                   AT(Add, input_indexer),
+                                   AT(Add, output_indexer),
+                                   AT(Add, loader),
+                                   AT(Add, storer),
+                                   {0}});
+    *add = (Add){513,
+                 2.0F,
+                 {OUT, LEFT + 2, RIGHT},
+                 0,
+                 0,
+                 {{TORCH_BFLOAT16, TORCH_LONG}, {2, 8}},
+                 {TORCH_FLOAT, 4}};
     assert_mask_is_exact();
     assert_memory_equal(items->formula->types, ((ScalarType[]){TYPE_F32, TYPE_BF16, TYPE_I64}),
                         3 * sizeof(ScalarType));
@@ -261,7 +277,8 @@ typedef struct {
 
 /* A matrix of 100 rows by 7, plus a row. */
 static Strided *start_strided(const char *name, uint32_t blocks) {
-    Strided *add = start(name, 128, blocks, (Parameter[]){AT(Strided, count), AT(Strided, closure), {0}});
+    Strided *add =
+        start(name, 128, blocks, (Parameter[]){AT(Strided, count), AT(Strided, closure), {0}});
     add->count = 700;
     add->closure.rank = 2;
     memcpy(add->closure.dividers, (uint32_t[]){7, 0x24924925, 3, 100, 0x47ae147b, 7}, 24);
@@ -306,28 +323,52 @@ static void refuses_a_strided_launch_that_disagrees(void **state) {
     assert_false(pointwise_encode(&launch.op, items));
 }
 
+static void takes_a_copy_of_chunks_in_any_type(void **state) {
+    (void)state;
+    typedef struct {
+        int count;
+        ChunkClosure closure;
+    } Copy;
+    Copy *copy =
+        start(NAME_OF(CHUNK_COPY), 128, 2, (Parameter[]){AT(Copy, count), AT(Copy, closure), {0}});
+    *copy = (Copy){
+        700, {2, {{7, 0x24924925, 3}, {100, 0x47ae147b, 7}}, {{16, 16}, {112, 160}}, OUT, LEFT}};
+    assert_mask_is_exact();
+    ASSERT_REFUSED(INCONSISTENT, copy->closure.strides[0][1], 32);
+    ASSERT_REFUSED(INCONSISTENT, copy->closure.strides[1][1], 168);
+    ASSERT_REFUSED(INCONSISTENT, copy->closure.source, LEFT + 8);
+    assert_round_trip(4);
+
+    assert_true(pointwise_retype(&launch.op, items, TYPE_BF16));
+    assert_int_equal(items->formula->chunk, 8);
+    assert_int_equal(items->sizes[0], 8);
+    assert_memory_equal(items->operands[1].strides, ((int64_t[]){2, 160}), 16);
+    items->sizes[0] = 12;
+    assert_false(pointwise_encode(&launch.op, items));
+}
+
 /* Foreach kernels. */
 
-#define TABLE(lists, tensors, blocks, index) \
-    struct {                                 \
+#define TABLE(lists, tensors, blocks, index)   \
+    struct {                                   \
         CUdeviceptr addresses[lists][tensors]; \
-        int64_t lengths[tensors];            \
-        index tensor[blocks];                \
-        int chunk[blocks], first_tensor;     \
+        int64_t lengths[tensors];              \
+        index tensor[blocks];                  \
+        int chunk[blocks], first_tensor;       \
     }
 
 /* The last two chunks of one tensor, and then the first of another's three. */
-#define FILL_TABLE(table)                                                  \
-    do {                                                                   \
-        (table).lengths[0] = (table).lengths[1] = 2 * CHUNK + 5;           \
-        for (int block = 0; block < 3; block++) {                          \
-            (table).tensor[block] = block / 2;                             \
-            (table).chunk[block] = (block + 1) % 3;                        \
-        }                                                                  \
+#define FILL_TABLE(table)                                                   \
+    do {                                                                    \
+        (table).lengths[0] = (table).lengths[1] = 2 * CHUNK + 5;            \
+        for (int block = 0; block < 3; block++) {                           \
+            (table).tensor[block] = block / 2;                              \
+            (table).chunk[block] = (block + 1) % 3;                         \
+        }                                                                   \
         for (size_t list = 0; list < COUNT_OF((table).addresses); list++) { \
-            (table).addresses[list][0] = LEFT + (list << 20);              \
-            (table).addresses[list][1] = RIGHT + (list << 20);             \
-        }                                                                  \
+            (table).addresses[list][0] = LEFT + (list << 20);               \
+            (table).addresses[list][1] = RIGHT + (list << 20);              \
+        }                                                                   \
     } while (0)
 
 static void decodes_tensors_split_between_launches(void **state) {
@@ -342,8 +383,9 @@ static void decodes_tensors_split_between_launches(void **state) {
         } table;
         char functor, op;
     } Divide;
-    Divide *divide = start(FOREACH("64b390ee", DIVIDE_BY_LIST), 512, 3,
-                           (Parameter[]){AT(Divide, table), AT(Divide, functor), AT(Divide, op), {0}});
+    Divide *divide =
+        start(FOREACH("64b390ee", DIVIDE_BY_LIST), 512, 3,
+              (Parameter[]){AT(Divide, table), AT(Divide, functor), AT(Divide, op), {0}});
     FILL_TABLE(divide->table);
     divide->table.scalars[0] = 2.0F;
     divide->table.scalars[1] = 3.0F;
@@ -382,15 +424,20 @@ static void takes_a_pointer_outside_the_table_as_an_operand(void **state) {
         float alpha;
     } Scale;
     Scale *scale = start(FOREACH("a9f03e7f", MULTIPLY_BY_TENSOR), 512, 3,
-                         (Parameter[]){AT(Scale, table), AT(Scale, functor), AT(Scale, op),
-                                       AT(Scale, factor), AT(Scale, alpha), {0}});
+                         (Parameter[]){AT(Scale, table),
+                                       AT(Scale, functor),
+                                       AT(Scale, op),
+                                       AT(Scale, factor),
+                                       AT(Scale, alpha),
+                                       {0}});
     FILL_TABLE(scale->table);
     scale->table.lengths[1] = 9;
     scale->factor = OUT;
     assert_mask_is_exact();
     assert_int_equal(items->formula->single_inputs, 2);
     for (int tensor = 0; tensor < 2; tensor++)
-        assert_memory_equal(&items[tensor].operands[2], &(Operand){.address = OUT}, sizeof(Operand));
+        assert_memory_equal(&items[tensor].operands[2], &(Operand){.address = OUT},
+                            sizeof(Operand));
     assert_round_trip(100);
     items->operands[2].strides[0] = 4;
     assert_false(pointwise_encode(&launch.op, items));
@@ -403,7 +450,8 @@ static void decodes_a_table_of_32_kb(void **state) {
         char functor, op;
         float alpha;
     } Addcmul;
-    Parameter parameters[] = {AT(Addcmul, table), AT(Addcmul, functor), AT(Addcmul, op), AT(Addcmul, alpha), {0}};
+    Parameter parameters[] = {
+        AT(Addcmul, table), AT(Addcmul, functor), AT(Addcmul, op), AT(Addcmul, alpha), {0}};
     Addcmul *addcmul = start(FOREACH("24cce588", ADDCMUL_F16), 512, 3, parameters);
     FILL_TABLE(addcmul->table);
     addcmul->table.lengths[1] = 9;
@@ -472,6 +520,7 @@ int main(void) {
         cmocka_unit_test(decodes_a_casting_launch),
         cmocka_unit_test(decodes_a_strided_launch),
         cmocka_unit_test(refuses_a_strided_launch_that_disagrees),
+        cmocka_unit_test(takes_a_copy_of_chunks_in_any_type),
         cmocka_unit_test(decodes_tensors_split_between_launches),
         cmocka_unit_test(takes_a_pointer_outside_the_table_as_an_operand),
         cmocka_unit_test(decodes_a_table_of_32_kb),

@@ -2,17 +2,19 @@
 #ifndef TGSHIM_TESTS_TORCH_NAMES_H
 #define TGSHIM_TESTS_TORCH_NAMES_H
 
-#define VECTORISED(width, functor, operands) \
-    "_ZN2at6native29vectorized_elementwise_kernelILi" #width "E" functor "St5arrayIPcLm" #operands "EEEEviT0_T1_"
+#define VECTORISED(width, functor, operands)                                                       \
+    "_ZN2at6native29vectorized_elementwise_kernelILi" #width "E" functor "St5arrayIPcLm" #operands \
+    "EEEEviT0_T1_"
 
 #define ADD_F32 "NS0_15CUDAFunctor_addIfEE"
-#define SCALE_BF16 "NS0_13AUnaryFunctorIN3c108BFloat16ES4_S4_NS0_15binary_internal10MulFunctorIfEEEE"
-#define CLAMP_F32(hash)                                                                        \
-    "ZZZNS0_49_GLOBAL__N__" hash "_16_TensorCompare_cu_71e06f4e19launch_clamp_scalarERNS_18"   \
+#define SCALE_BF16 \
+    "NS0_13AUnaryFunctorIN3c108BFloat16ES4_S4_NS0_15binary_internal10MulFunctorIfEEEE"
+#define CLAMP_F32(hash)                                                                      \
+    "ZZZNS0_49_GLOBAL__N__" hash "_16_TensorCompare_cu_71e06f4e19launch_clamp_scalarERNS_18" \
     "TensorIteratorBaseEN3c106ScalarES6_NS0_6detail11ClampLimitsEENKUlvE_clEvENKUlvE5_clEvEUlfE_"
-#define GELU_BACKWARD_BF16(ordinal)                                                      \
-    "ZZZNS0_26GeluBackwardCUDAKernelImplERNS_18TensorIteratorBaseENS0_8GeluTypeEENKUlvE" \
-    ordinal "_clEvENKUlvE2_clEvEUlN3c108BFloat16ES8_E_"
+#define GELU_BACKWARD_BF16(ordinal)                                                              \
+    "ZZZNS0_26GeluBackwardCUDAKernelImplERNS_18TensorIteratorBaseENS0_8GeluTypeEENKUlvE" ordinal \
+    "_clEvENKUlvE2_clEvEUlN3c108BFloat16ES8_E_"
 
 #define CASTING_ADD                                                                              \
     "_ZN2at6native27unrolled_elementwise_kernelI" ADD_F32 "St5arrayIPcLm3EELi4E23TrivialOffset"  \
@@ -25,7 +27,7 @@
     "_ZN2at6native18elementwise_kernelILi128ELi4EZNS0_15gpu_kernel_implI" ADD_F32 \
     "EEvRNS_18TensorIteratorBaseERKT_EUliE_EEviT1_"
 
-#define FOREACH(hash, arguments)                                                             \
+#define FOREACH(hash, arguments)                                                                \
     "_ZN2at6native54_GLOBAL__N__" hash "_21_ForeachPointwiseOp_cu_ef478fac25multi_tensor_apply" \
     "_kernelI" arguments "EEvT_T0_DpT1_"
 #define DIVIDE_BY_LIST                                                                          \
