@@ -40,7 +40,7 @@ MUTANTS = {
     "event_record": harmless("cuEventRecord", "EVENT"),
     "event_wait": harmless("cuStreamWaitEvent", "EVENT"),
     "host_function": harmless("cuLaunchHostFunc", "CALLBACK"),
-    "stream_query": harmless("cuStreamQuery", "STREAM_QUERY"),
+    "stream_query": ("hooks/waits.c", "capture_poll(call_name(call))", "CUDA_SUCCESS"),
     "write_value": harmless("cuStreamWriteValue32_v2", "STREAM_MEMORY"),
     "wait_value": harmless("cuStreamWaitValue32_v2", "STREAM_MEMORY"),
     "graph_launch": harmless("cuGraphLaunch", "OWN_GRAPH"),
@@ -52,7 +52,7 @@ MUTANTS = {
     "per_thread_stream": never("capture.c", "stream == CU_STREAM_PER_THREAD"),
     "stream_flavour": ("hooks/hooks.h", "door->default_stream", "CU_STREAM_LEGACY"),
     "quick_stream": never("queue.h", "launch.stream != recording.stream"),
-    "peers": without("capture.c", "capture.pauses++;\n        report_"),
+    "peers": never("capture.c", "capture.collective_context != collective->context"),
     "collective": never("driver/kernels.c", "waits_for_peers(record->kernel.name)"),
     "host_copy": without("hooks/copies.c", "capture_cut(cause, call_name(call));"),
     "pool_free": without(
@@ -71,20 +71,22 @@ MUTANTS = {
     ),
     "watchdog": never("capture.c", "!progressed"),
     # Guards.
-    "token": ("op.h", "right, sizeof *left)", "right, 8)"),
-    "cluster": ("op.h", "right, sizeof *left)", "right, 24)"),
-    "grid_patch": always("guards.c", "memcmp(node->op.grid, op->grid, sizeof op->grid) == 0"),
-    "argument_patch": ("guards.c", "op->arguments, op->size) == 0", "op->arguments, op->size - 1) == 0"),
+    "token_kernel": always("op.h", "left->words[0] == right->words[0]"),
+    "token_block": always("op.h", "left->words[1] == right->words[1]"),
+    "token_shared_memory": always("op.h", "left->words[2] == right->words[2]"),
+    "token_attributes": always("op.h", "left->words[3] == right->words[3]"),
+    "grid_patch": never("guards.c", "memcmp(left->grid, right->grid, sizeof left->grid) != 0"),
+    "last_byte": ("guards.c", "at.offset, at.size)", "at.offset, at.size - 1)"),
     "patch_memory": without("replay.c", "memcpy(node->op.arguments, op->arguments, op->size);"),
     "graph_tokens": never(
         "guards.c", "!token_equal(&graph->nodes[index].op.token, &list.ops[index]->token)"
     ),
-    "bad_grid": never("intercept.c", "config->gridDimY - 1 >= UINT16_MAX"),
+    "bad_grid": always("capture.h", "grid.y - 1 < UINT16_MAX"),
     "function_settings": without("capture.c", "launch->token.settings = kernel->settings;"),
     "unload": without("hooks/code.c", "capture_forget_code(whole ? whole : code);"),
     "context_destroy": without("hooks/contexts.c", "capture_forget_context(context);"),
     "submitting_context": never("capture.c", "current != queue.trace->context"),
-    "give_back": without("hooks/allocations.c", "released |= fuse_release_memory();"),
+    "give_back": never("hooks/allocations.c", "fuse_release_memory()"),
     "fused_arguments": never(RUN_GUARDS, "UNLIKELY(difference)"),
     "fused_wiring": never(
         RUN_GUARDS, "memcmp(form, &guards->forms.at[piece->form], length * sizeof *form) != 0"
@@ -102,7 +104,7 @@ MUTANTS = {
     ),
     # Dead stores.
     "read_by_group": (GROUP, "store->read && ", ""),
-    "young_block": (GROUP, "since = grouper->ir->run->since", "since = 0"),
+    "young_block": ("pointwise/gather.c", "MAX(run->since,", "MAX(0,"),
     "whole_block": never(GROUP, "place->view.end > end"),
     "freed_in_time": (GROUP, "until = run_mark(run, next_op)", "until = lifetimes_now()"),
     "whole_overwrite": always(GROUP, "place->view.end <= view->end"),
@@ -119,8 +121,8 @@ MUTANTS = {
 
 
 def build(tree):
-    command = ["make", "-s", "-C", tree, "BUILD=build", "CFLAGS=-O0 -w", "build/libtgshim.so"]
-    subprocess.run(command, check=True)
+    command = ["make", "-s", "-C", tree, "BUILD=build", "CFLAGS=-O0 -w", "LDFLAGS=-Wl,-z,defs"]
+    subprocess.run([*command, "build/libtgshim.so"], check=True)
     return tree / "build/libtgshim.so"
 
 

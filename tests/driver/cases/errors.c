@@ -1,25 +1,13 @@
 /* The program gets the error that it would have got, at the next break at the latest. */
 #include "case.h"
 
-/* Prints the first error of a step whose third op is `bad`. */
-static void first_error(CUresult (*bad)(void)) {
+/* The error comes on the spot and only once, and the ops around the bad one run. */
+static void recover_from(CUresult (*bad)(void)) {
     hold();
     CUresult error = bad();
-    Mix mix = {data, data, COUNT, .salt = 0};
-    for (unsigned launch = 0; launch < 4; launch++) {
-        CUresult result = launch < 3 ? cuLaunchKernel(device.mix, 1, 1, 1, MIX_THREADS, 1, 1, 0,
-                                                      stream, mix_parameters(&mix), NULL)
-                                     : cuStreamSynchronize(stream);
-        error = error ? error : result;
-    }
     EXPECT(error != CUDA_SUCCESS);
     printf("%d\n", error);
-}
-
-/* The error is reported once, and the ops around the bad one have run. */
-static void recover_from(CUresult (*bad)(void)) {
-    first_error(bad);
-    steps(2);
+    step_tail();
     print_device(data);
 }
 
@@ -133,18 +121,18 @@ CASE(bad_operands_for_hot_copies) {
     print_device(data);
 }
 
-static CUresult wild_pointer(void) {
-    Mix mix = {16, data, COUNT, .salt = 0};
-    return cuLaunchKernel(device.mix, 1, 1, 1, MIX_THREADS, 1, 1, 0, stream, mix_parameters(&mix),
-                          NULL);
-}
-
 CASE(device_fault) {
     start();
-    first_error(wild_pointer);
-    for (unsigned pass = 0; pass < 3; pass++) {
+    hold();
+    launch_mix(device.mix, stream, (Mix){16, data, COUNT, .salt = 0});
+    EXPECT_HELD();
+    for (unsigned launch = 0; launch < 3; launch++)
         (void)launch_shaped(1, 1, MIX_THREADS, 0);
-        EXPECT(cuStreamSynchronize(stream) == CUDA_ERROR_ILLEGAL_ADDRESS);
+    for (unsigned pass = 0; pass < 3; pass++) {
+        CUresult error = cuStreamSynchronize(stream);
+        EXPECT(error == CUDA_ERROR_ILLEGAL_ADDRESS);
+        printf("%d\n", error);
+        (void)launch_shaped(1, 1, MIX_THREADS, 0);
     }
 }
 

@@ -71,6 +71,13 @@ FUSION_CASE(fused_input_rewired) {
     add(result, odd ? witness : middle, source);
 }
 
+/* Another fused kernel, with the very same arguments. */
+FUSION_CASE(fused_inputs_change_places) {
+    scale(middle, source, 3);
+    launch_flat(stream, ADD, LENGTH, result, odd ? middle : witness, odd ? witness : middle, 2);
+    observe(middle);
+}
+
 FUSION_CASE(fused_inputs_become_one) {
     scale(middle, source, 3);
     add(result, odd ? middle : witness, source);
@@ -112,10 +119,16 @@ FUSION_CASE(shifted_write_after_write) {
     scale(result, source, 5);
 }
 
-FUSION_CASE(overlap_of_one_element) {
-    enum { HALF = LENGTH / 2 + 1 };
+enum { HALF = LENGTH / 2 + 1, TO_LAST = (HALF - 1) * sizeof(float) };
+
+FUSION_CASE(overlap_of_the_last_element) {
     launch_flat(stream, MUL_SCALAR, HALF, middle, source, 0, 3);
-    launch_flat(stream, ABS, HALF, result, odd ? middle + (HALF - 1) * 4 : witness, 0, 0);
+    launch_flat(stream, ABS, HALF, result, odd ? middle + TO_LAST : witness, 0, 0);
+}
+
+FUSION_CASE(overlap_of_the_first_element) {
+    launch_flat(stream, ABS, HALF, result, odd ? middle + TO_LAST : witness, 0, 0);
+    launch_flat(stream, MUL_SCALAR, HALF, middle, source, 0, 3);
 }
 
 FUSION_CASE(read_transposed) {
@@ -219,16 +232,17 @@ FUSION_CASE(temporary_freed_after_the_next_op) {
         report_free(middle, ROOM);
 }
 
-/* The op that follows the group is pointwise too, but reads the temporary at other indices. */
+/* The op that follows the group is pointwise too, and reads the temporary at other indices. Only
+ * the time of the free differs, and only an odd pass looks at what was read. */
 FUSION_CASE(temporary_freed_after_the_next_group) {
     report_allocation(middle, ROOM);
     use_temporary();
     if (!odd)
         report_free(middle, ROOM);
-    Pointwise op = {ABS, SIDE, SIDE, {{witness, 1, SIDE}, {odd ? middle : result, 1, 0}}, 0};
-    launch_pointwise(stream, &op);
+    launch_flat(stream, ABS, COUNT, spare, middle + 16, 0, 0);
     if (odd)
         report_free(middle, ROOM);
+    launch_mix(device.mix, stream, (Mix){witness, odd ? spare : result, COUNT, .salt = 0});
 }
 
 /* The reports come in the same number and order, and one is another block's. */
@@ -394,6 +408,7 @@ CASE(device_memory_is_small_and_given_back) {
     CHECK(cuMemGetInfo(&before, &total));
     run_passes(plain_chain);
     CHECK(cuMemGetInfo(&after, &total));
+    fprintf(stderr,"%zu %zu %zu\n",before,after,available);
     EXPECT(after + (64 << 20) > before);
     hold();
     EXPECT(exhaust_memory() >= available);

@@ -112,6 +112,7 @@ static void change_shared_limit(CUfunction kernel, void (*set_limit)(CUfunction,
         if (pass == WARM_PASSES) {
             EXPECT(!shim_loaded() || held_ops() == 2);
             set_limit(kernel, SMALL);
+            EXPECT_NONE_HELD();
         }
         step_tail();
     }
