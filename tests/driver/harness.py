@@ -1,6 +1,7 @@
 """Finds the cases in their source, and runs one with and without the shim."""
 
 import functools
+import os
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from support.environment import new_folder
 
 PROGRAMS = BUILD / "tests/driver"
 SKIPPED = 77
+EXHAUSTIVE = bool(os.environ.get("TGSHIM_TEST_EXHAUSTIVE"))
 
 # On a busy machine, even a tick of a second could end a hold that a case relies on.
 PATIENT = {"TGSHIM_HOLD_US": 600_000_000}

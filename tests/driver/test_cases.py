@@ -1,10 +1,7 @@
 """Each case prints the same with and without the shim, and itself asserts that ops were held."""
 
-import re
-
 import pytest
-from driver.harness import cases_in, compare, plain, run_preloaded
-from support import LIBRARY
+from driver.harness import cases_in, compare, plain
 
 REPLAYING = cases_in("replay", "ordering", "memory", "graphs", "lifetimes", "errors", "doors")
 
@@ -71,19 +68,3 @@ def test_blocking_launches_are_never_held():
 def test_threads_with_the_default_settings():
     env = {"TGSHIM_POLICY": None, "TGSHIM_COMPILE": None, "TGSHIM_CACHE_DIR": "/dev/null/cache"}
     assert compare("many_threads_at_once", env=env).stats["totals"]["held_ops"] > 0
-
-
-@pytest.mark.parametrize("case", cases_in("bounds"))
-def test_results_beyond_the_limits(case):
-    assert compare(case).stats["totals"]["graph_launches"] > 0
-
-
-@pytest.mark.sim_only
-@pytest.mark.parametrize("case", cases_in("bounds"))
-def test_memory_stays_flat(case):
-    ops = 10_000_000 if case == "sequences_that_never_repeat" else 1_500_000
-    result = run_preloaded([LIBRARY], "cases", case, ops, env={"TGSIM_EXECUTE": 0}, timeout=300)
-    megabytes = [int(size) / 1024 for size in re.findall(r"resident (\d+)", result.stderr)]
-    assert max(megabytes) < 256
-    assert megabytes[-1] - megabytes[4] < 1 + megabytes[4] / 20
-    assert result.record.stat().st_size < 50 << 20

@@ -4,15 +4,13 @@ Here each place that makes such a call fails once. `make faults` fails every cal
 then every call from each one onwards.
 """
 
-import os
 import re
 
 import pytest
-from driver.harness import PROGRAMS, plain, run_preloaded, shared_cache
+from driver.harness import EXHAUSTIVE, PROGRAMS, plain, run_preloaded, shared_cache
 from support import LIBRARY
 from support.environment import new_folder
 
-EVERY_CALL = bool(os.environ.get("TGSHIM_TEST_EXHAUSTIVE"))
 FOR_EVER = 1 << 40
 OUT_OF_MEMORY = 2
 
@@ -50,9 +48,9 @@ def test_failed_call(kind):
         survey, calls = inject(kind, warm)
         assert survey.stats["totals"]["fused_ops"] > 0
         for number, _, stack in calls:
-            if EVERY_CALL or stack not in seen:
+            if EXHAUSTIVE or stack not in seen:
                 seen.add(stack)
-                for last in (number, FOR_EVER) if EVERY_CALL or len(seen) % 8 == 0 else (number,):
+                for last in (number, FOR_EVER) if EXHAUSTIVE or len(seen) % 8 == 0 else (number,):
                     tried += 1
                     failed += check(kind, warm, number, last)
     print(f"{kind}: {failed} runs with a failure, at {len(seen)} places")

@@ -1,5 +1,5 @@
 # The long runs, and the builds with sanitizers. `make test` runs a short form of each.
-.PHONY: fuzz fuzz-parsers faults mutants sanitized sanitized-parts parser-targets parser-build
+.PHONY: fuzz fuzz-parsers faults bounds mutants sanitized sanitized-parts parser-targets parser-build
 
 SEEDS ?= 10000
 FIRST_SEED ?= 0
@@ -9,8 +9,8 @@ FUZZ_SECONDS ?= 60
 fuzz: driver-tests dev-tools
 	$(TEST_ENV) PYTHONPATH=tests $(TOOLS)/python -m fuzz.differential $(FIRST_SEED) $(SEEDS) $(CHAINS)
 
-faults: driver-tests dev-tools
-	$(TEST_ENV) TGSHIM_TEST_EXHAUSTIVE=1 $(TOOLS)/pytest -q -s tests/driver/test_faults.py
+faults bounds: driver-tests dev-tools
+	$(TEST_ENV) TGSHIM_TEST_EXHAUSTIVE=1 $(TOOLS)/pytest -q -s tests/driver/test_$@.py
 
 fuzz-parsers: driver-tests parser-build dev-tools
 	$(TEST_ENV) TGSHIM_TEST_FUZZ_SECONDS=$(FUZZ_SECONDS) $(TOOLS)/pytest -q tests/fuzz/test_parsers.py

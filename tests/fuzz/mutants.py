@@ -97,7 +97,11 @@ MUTANTS = {
     "write_after_read": (GROUP, "place->reader == NONE || (same", "true || (same"),
     "write_after_write": never(GROUP, "(!covered && !is_dropped(earlier))"),
     "shared_load": without(GROUP, "place->shared = true;"),
-    "last_element": ("pointwise/shape.c", "left->address < right->end", "left->address + 4 < right->end"),
+    "last_element": (
+        "pointwise/shape.c",
+        "left->address < right->end",
+        "left->address + 4 < right->end",
+    ),
     "second_mapping": ("driver/memory.c", "physical->was_mapped) &&", "false) &&"),
     "plain_memory": never(
         "pointwise/gather.c", "!memory_is_plain(context, view->address, view->end - view->address)"

@@ -18,7 +18,8 @@ static void launch_variant(unsigned variant) {
                          stream, mix_parameters(&mix), NULL));
 }
 
-static void print_resident(void) {
+/* callgrind starts a new count at each call. */
+__attribute__((noinline)) static void print_resident(void) {
     long pages = 0;
     FILE *file = fopen("/proc/self/statm", "r");
     EXPECT(file && fscanf(file, "%*d %ld", &pages) == 1);

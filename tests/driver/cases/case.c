@@ -15,6 +15,10 @@ void start(void) {
     spare = new_floats(COUNT, 2);
 }
 
+void forgo_cache(void) {
+    setenv("TGSHIM_CACHE_DIR", "/dev/null/no-cache", 1);
+}
+
 void advance(unsigned launches) {
     static unsigned salt;
     while (launches--)

@@ -27,6 +27,9 @@ extern char **case_arguments;   /* those after the name */
 /* Opens the device. The shim reads its settings here, so a case may set them before. */
 void start(void);
 
+/* Before start(): the shim compiles and certifies, whatever other cases have left on disk. */
+void forgo_cache(void);
+
 /* Launches `mix` on `data`, with another salt each time. */
 void advance(unsigned launches);
 

@@ -147,7 +147,8 @@ FUSION_CASE(read_as_a_broadcast) {
 
 /* The two readers cannot share an index space, so the store can follow only one of them. */
 FUSION_CASE(store_to_what_two_shapes_read) {
-    Pointwise square = {ADD, SIDE, SIDE, {{middle, 1, SIDE}, {source, 1, SIDE}, {witness, 1, 0}}, 1};
+    Pointwise square = {
+        ADD, SIDE, SIDE, {{middle, 1, SIDE}, {source, 1, SIDE}, {witness, 1, 0}}, 1};
     Pointwise oblong = {ADD, 64, 36, {{result, 1, 64}, {source, 1, 64}, {witness, 1, 0}}, 1};
     launch_pointwise(stream, &square);
     launch_pointwise(stream, &oblong);
@@ -400,6 +401,7 @@ static size_t exhaust_memory(void) {
 }
 
 CASE(device_memory_is_small_and_given_back) {
+    forgo_cache(); /* certifying is what takes memory */
     start_tensors();
     size_t before = 0;
     size_t after = 0;
@@ -408,7 +410,6 @@ CASE(device_memory_is_small_and_given_back) {
     CHECK(cuMemGetInfo(&before, &total));
     run_passes(plain_chain);
     CHECK(cuMemGetInfo(&after, &total));
-    fprintf(stderr,"%zu %zu %zu\n",before,after,available);
     EXPECT(after + (64 << 20) > before);
     hold();
     EXPECT(exhaust_memory() >= available);

@@ -109,7 +109,7 @@ CASE(thread_ends_with_ops_held) {
 /* Many different chains keep the compiler's thread busy long after this returns. */
 static void start_compiling(void) {
     setenv("TGSHIM_COMPILE", "async", 1);
-    setenv("TGSHIM_CACHE_DIR", "/dev/null/no-cache", 1);
+    forgo_cache();
     start();
     load_tensor_kernels();
     for (unsigned pass = 0; pass < WARM_PASSES; pass++) {
@@ -239,7 +239,7 @@ CASE(compiles_leave_the_process_alone) {
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGXFSZ, &action, NULL);
     getrlimit(RLIMIT_STACK, &stack_limit);
-    setenv("TGSHIM_CACHE_DIR", "/dev/null/no-cache", 1);
+    forgo_cache();
     start();
     load_tensor_kernels();
     srand(1);
