@@ -1,4 +1,4 @@
-"""libFuzzer on each parser, for a fixed number of inputs; `make fuzz-parsers` goes on for longer."""
+"""libFuzzer on each parser, for a fixed number of inputs; `make fuzz-parsers` runs longer."""
 
 import os
 import re
