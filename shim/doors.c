@@ -45,6 +45,8 @@ static struct {
 static _Atomic size_t spares_taken;
 
 static _Thread_local unsigned lookups_seen;
+static _Thread_local bool
+    probing; /* the neighbour that we ask may keep the answer for the program */
 
 static void *stub_of(const Door *door) {
     return door_stubs + (door - doors) * DOOR_STUB_SIZE;
@@ -268,7 +270,7 @@ static Lookup look_up(void *library, const char *name, const void *caller) {
 
 SLOW_PATH static Lookup look_up_driver_name(void *library, const char *name, const void *caller) {
     lookups_seen++;
-    if (this_thread.inside || is_harmless(name, same_symbol))
+    if ((this_thread.inside && !probing) || is_harmless(name, same_symbol))
         return (Lookup){.forward_to = next_dlsym()};
     ENTER_SHIM(visit);
     return look_up(library, name, caller);
@@ -288,11 +290,13 @@ static bool all_lookups_come_here(void) {
     Dlsym *first = (Dlsym *)real_dlsym(RTLD_DEFAULT, "dlsym");
     void *driver = real_driver();
     bool all = true;
+    probing = true;
     for (size_t index = 0; driver && index < COUNT_OF(probes); index++) {
         unsigned before = lookups_seen;
         void *found = first(driver, probes[index]);
         all &= lookups_seen != before || is_stub(found);
     }
+    probing = false;
     return all;
 }
 
