@@ -81,7 +81,7 @@ const Row elementwise_rows[] = {
     {"div_trunc", IN(div_trunc_kernel_cuda, 1), INTEGERS, "T(T,T)", "", {"quotient(x, y)"}},
     {"div_trunc", IN(div_trunc_kernel_cuda, 2), FLOATS, "T(T)", "M inverse", {"trunc(x * inverse)"}},
     {"div_trunc", IN(div_trunc_kernel_cuda, 3), FLOATS, "T(T,T)", "", {"trunc(T(x / y))"}},
-    {"div_floor", IN(div_floor_kernel_cuda, 1), INTEGERS, "T(T,T)", "",
+    {"div_floor", IN(div_floor_kernel_cuda, 1), INTEGERS & ~(1 << TYPE_U8), "T(T,T)", "",
      {"wrap(quotient(x, y)) - ((x < 0) != (y < 0) && residue(x, y) != 0)"}},
     {"fmod", IN(fmod_kernel_cuda, ?), NUMBERS, "T(T,T)", "", {"residue(x, y)"}},
     {"remainder", IN(remainder_kernel_cuda, ?), NUMBERS, "T(T,T)", "",

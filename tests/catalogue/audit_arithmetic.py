@@ -18,10 +18,11 @@ from pathlib import Path
 from catalogue import machine_code
 from catalogue.query import describe
 
-# One kernel of each family that computes a functor's result by its own code, and how many copies
-# of the functor that may be. A foreach kernel has two loops of four, which may be unrolled further.
+# The kernels that hold no float arithmetic but the functor's (casting ones do), and how many
+# copies of it. A foreach kernel has two loops of four, which may be unrolled further.
 SAMPLED = {
-    r"vectorized_elementwise_kernel<4,": [16],
+    r"vectorized_elementwise_kernel<[48],": [16],
+    r"unrolled_elementwise_kernel<.*LoadWithoutCast": [4],
     r"elementwise_kernel<128,2,gpu_kernel_impl_nocast<": [2],
     r"elementwise_kernel<128,4,gpu_kernel_impl_nocast<": [4],
     r"multi_tensor_apply_kernel<": range(8, 65, 4),
@@ -126,7 +127,7 @@ def audit(build: Path, wheel: Path, verbose: bool) -> bool:
         kernel | {"unrollings": unrollings}
         for kernel in recognised
         for start, unrollings in SAMPLED.items()
-        if kernel["spelling"].startswith(start) and kernel["type"] in FLOAT_TYPES
+        if re.match(start, kernel["spelling"]) and kernel["type"] in FLOAT_TYPES
     ]
 
     (prelude,) = describe(build, "prelude")

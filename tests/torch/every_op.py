@@ -65,7 +65,7 @@ OPS = [
         aten.mse_loss(x,y,0)  aten.mse_loss_backward(x,y,z,0)  aten.smooth_l1_loss(x,y,0,0.7)
         aten.smooth_l1_loss_backward(x,y,z,0,0.7)  aten.huber_loss(x,y,0,0.7)
         aten.huber_loss_backward(x,y,z,0,0.7)  batch_norm_backward(x,y,z)  batch_norm_backward(x,y)
-        F.group_norm(x.view(1,4,-1),2,y[:4],z[:4])
+        F.group_norm(x.view(1,4,-1),2,y[:4],z[:4]).neg_()
         each.div(X,[0.3])  each.div(X,Y)  each.div(X,s)  each.addcdiv(X,Y,Z,[0.3])
         each.lerp(X,Y,0.7)  each.lerp(X,Y,Z)  each.sign(X)  each.sqrt(X)  each.rsqrt(X)
         each.floor(X)  each.ceil(X)  each.round(X)  each.trunc(X)  each.frac(X)  each.exp(X)
