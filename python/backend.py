@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Iterable
 
 ROOT = Path(__file__).resolve().parents[1]
-SOURCES = "Makefile README.md pyproject.toml docs include mk python scripts shim tools"
+SOURCES = "Makefile README.md pyproject.toml docs examples include mk python scripts shim tools"
 
 
 def _version() -> str:

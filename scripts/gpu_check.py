@@ -83,7 +83,8 @@ class Plan:
         yield Job("verdicts", [sys.executable, ROOT / "bench/verdicts.py", self.logs / "workloads"])
         audit: list[str | Path] = [sys.executable, ROOT / "bench/audit.py", self.logs]
         yield Job("audit", audit + (["--rehearse"] if self.rehearse else []), 120)
-        yield self.bench("bench-first", "shim,warm-cache,replay", "c_loop gelu_chain device_copy", 2)
+        names = "c_loop gelu_chain device_copy"
+        yield self.bench("bench-first", "shim,warm-cache,replay", names, rehearsed=2)
 
     def speed(self) -> Iterator[Job]:
         """The workloads against eager."""

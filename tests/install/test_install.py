@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -76,14 +75,35 @@ def test_make_install(tmp_path):
     assert [path for path in prefix.rglob("*") if path.is_file()] == []
 
 
-def test_pip_install_from_an_unpacked_sdist(tmp_path):
-    build_sdist = f"import backend; print(backend.build_sdist('{tmp_path}'))"
+def unpacked_sdist(folder):
+    build_sdist = f"import backend; print(backend.build_sdist('{folder}'))"
     name = output(sys.executable, "-c", build_sdist, cwd=ROOT / "python").strip()
-    with tarfile.open(tmp_path / name) as sdist:
-        sdist.extraction_filter = getattr(tarfile, "data_filter", None)
-        sdist.extractall(tmp_path)
-    pip_install(".", tmp_path / "env", cwd=tmp_path / name.removesuffix(".tar.gz"))
-    assert_replays(tmp_path / "env")
+    output("tar", "-xf", name, cwd=folder)
+    return folder / name.removesuffix(".tar.gz")
+
+
+@pytest.mark.torch
+def test_the_commands_of_the_readme(tmp_path):
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.S | re.M)
+    commands = "".join(blocks).splitlines()
+    # The first has a test of its own, and the second is running.
+    assert commands[:3] == ["make demo", "make test", "pip install ."]
+    sources, prefix = unpacked_sdist(tmp_path), tmp_path / "env"
+    pip_install(".", prefix, cwd=sources)
+
+    (tmp_path / "python").symlink_to(BUILD / "simpython")
+    env = {"PATH": f"{tmp_path}:{prefix}/bin:{os.environ['PATH']}", "TGSHIM_TRACE": None}
+    script = "\n".join([f"cd {sources}", *commands[3:]])
+    done = run("sh", "-ec", script, shim=False, env=env, timeout=600)
+    assert "output matches" in done.stdout
+    assert "train.py:" in done.stderr
+    assert re.search(r"[1-9]\d% fused", done.stdout)
+
+
+def test_the_links_of_the_manual():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
 def test_pip_install_from_git(tmp_path):
