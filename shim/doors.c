@@ -45,8 +45,9 @@ static struct {
 static _Atomic size_t spares_taken;
 
 static _Thread_local unsigned lookups_seen;
-static _Thread_local bool
-    probing; /* the neighbour that we ask may keep the answer for the program */
+
+/* While we ask a neighbour's dlsym, which may keep the answer for the program. */
+static _Thread_local bool probing;
 
 static void *stub_of(const Door *door) {
     return door_stubs + (door - doors) * DOOR_STUB_SIZE;

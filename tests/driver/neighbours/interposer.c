@@ -24,7 +24,8 @@ void *dlsym(void *library, const char *name) {
     void *found = next(library, name);
     if (!found || library == RTLD_NEXT || strcmp(name, "cuLaunchKernel") != 0)
         return found;
-    next_launch = next_launch ? next_launch : found;
+    if (!next_launch)
+        next_launch = found;
     return launch;
 }
 
