@@ -1,4 +1,4 @@
-#include "catalogue.h"
+#include "pointwise/catalogue.h"
 
 /* Each lambda sits in a dispatch over types, whose ordinal says nothing that T does not. */
 #define IN(function, branch) #function "#" #branch "#?#1"

@@ -3,7 +3,7 @@
 #ifndef TGSHIM_POINTWISE_CATALOGUE_H
 #define TGSHIM_POINTWISE_CATALOGUE_H
 
-#include "pointwise.h"
+#include "pointwise/pointwise.h"
 
 enum {
     BOOLEAN = 1 << TYPE_BOOL,

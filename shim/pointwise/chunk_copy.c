@@ -1,7 +1,7 @@
 /* PyTorch 2.16 copies a strided tensor with aligned rows in chunks of 16 bytes, whatever its type.
  * The kernel takes a count of chunks, and a closure: an indexer, the destination and the source. */
-#include "indexer.h"
-#include "layout.h"
+#include "pointwise/indexer.h"
+#include "pointwise/layout.h"
 
 enum { THREADS = 128, BLOCK_CHUNKS = 4 * THREADS, CHUNK_BYTES = 16, OPERANDS = 2, INDEXER = 8 };
 
@@ -77,7 +77,7 @@ static bool encode(const Layout *layout, Op *launch, const Item *item) {
     Item chunks = *item;
     if (!recount(&chunks, type_bytes(item->formula->types[0]), CHUNK_BYTES))
         return false;
-    uint64_t count = element_count(&chunks);
+    uint64_t count = item_elements(&chunks);
     if (count == 0 || count > INT32_MAX || !can_address(&chunks))
         return false;
     set_argument(launch, 0, 4, count);

@@ -5,8 +5,8 @@
  *   strided      count, and a closure: indexer, pointers, functor, type codes if it casts
  *
  * The output is the first pointer. */
-#include "indexer.h"
-#include "layout.h"
+#include "pointwise/indexer.h"
+#include "pointwise/layout.h"
 
 enum { THREADS = 128 };
 
@@ -204,7 +204,7 @@ static void mask(const Layout *layout, const Op *op, uint8_t *bytes) {
 
 static bool encode(const Layout *layout, Op *launch, const Item *item) {
     const ElementwiseLayout *at = &layout->elementwise;
-    uint64_t elements = element_count(item);
+    uint64_t elements = item_elements(item);
     if (elements == 0 || elements > INT32_MAX || !can_address(layout, item))
         return false;
 

@@ -3,7 +3,7 @@
  * The table holds a list of addresses for each operand, the tensors' lengths, perhaps a scalar for
  * each, and for each block a tensor and a chunk of it. Entries past those in use hold anything.
  * The output is the last list; where there are only as many lists as inputs, it is the first. */
-#include "layout.h"
+#include "pointwise/layout.h"
 
 enum { THREADS = 512, CHUNK = 65536, MAX_LISTS = 5, MAX_LENGTH_BITS = 46 };
 
@@ -182,7 +182,7 @@ static void mask(const Layout *layout, const Op *op, uint8_t *bytes) {
 
 static bool encode(const Layout *layout, Op *launch, const Item *item) {
     const ForeachLayout *at = &layout->foreach;
-    uint64_t length = element_count(item);
+    uint64_t length = item_elements(item);
     if (length == 0 || length > (uint64_t)at->max_blocks * CHUNK ||
         (layout->in_place && item->operands[0].address != item->operands[1].address))
         return false;

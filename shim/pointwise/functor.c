@@ -1,4 +1,4 @@
-#include "functor.h"
+#include "pointwise/functor.h"
 
 #include <ctype.h>
 #include <stdarg.h>

@@ -3,7 +3,7 @@
 #ifndef TGSHIM_POINTWISE_FUNCTOR_H
 #define TGSHIM_POINTWISE_FUNCTOR_H
 
-#include "catalogue.h"
+#include "pointwise/catalogue.h"
 
 typedef enum { FIELD_SCALAR, FIELD_MODE, FIELD_POINTER, FIELD_PADDING } FieldKind;
 

@@ -1,4 +1,4 @@
-#include "indexer.h"
+#include "pointwise/indexer.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef TGSHIM_POINTWISE_INDEXER_H
 #define TGSHIM_POINTWISE_INDEXER_H
 
-#include "pointwise.h"
+#include "pointwise/pointwise.h"
 
 uint32_t indexer_size(uint32_t operands);
 

@@ -1,4 +1,4 @@
-#include "layout.h"
+#include "pointwise/layout.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #ifndef TGSHIM_POINTWISE_LAYOUT_H
 #define TGSHIM_POINTWISE_LAYOUT_H
 
-#include "functor.h"
+#include "pointwise/functor.h"
 
 #include <string.h>
 
@@ -106,15 +106,6 @@ static inline bool is_dense(const Item *item, uint32_t operand, uint64_t step) {
         step *= size;
     }
     return true;
-}
-
-/* 0 if the count does not fit. */
-static inline uint64_t element_count(const Item *item) {
-    uint64_t elements = 1;
-    for (uint32_t dimension = 0; dimension < item->rank; dimension++)
-        if (__builtin_mul_overflow(elements, item->sizes[dimension], &elements))
-            return 0;
-    return elements;
 }
 
 #endif

@@ -1,4 +1,4 @@
-#include "names.h"
+#include "pointwise/names.h"
 
 #include <ctype.h>
 #include <stdio.h>

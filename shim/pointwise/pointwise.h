@@ -74,6 +74,15 @@ typedef struct {
     uint64_t scalars[MAX_SCALARS];    /* bits, zero-extended */
 } Item;
 
+/* 0 if the count does not fit. */
+static inline uint64_t item_elements(const Item *item) {
+    uint64_t elements = 1;
+    for (uint32_t dimension = 0; dimension < item->rank; dimension++)
+        if (__builtin_mul_overflow(elements, item->sizes[dimension], &elements))
+            return 0;
+    return elements;
+}
+
 /* CUDA source that needs no header: f16, bf16, their conversions, and the candidates' helpers. */
 extern const char pointwise_prelude[];
 

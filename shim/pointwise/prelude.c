@@ -1,5 +1,5 @@
 /* What the catalogue's bodies may use. It is parsed in every compile, so it stays small. */
-#include "pointwise.h"
+#include "pointwise/pointwise.h"
 
 const char pointwise_prelude[] =
     "#pragma nv_diag_suppress 177, 186, 514\n" /* a generic body has parts that some types skip */

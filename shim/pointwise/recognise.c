@@ -1,8 +1,8 @@
 /* The recognisers' front: finds a kernel's family once, and hands each call to it. */
 #include "hash.h"
-#include "layout.h"
-#include "names.h"
-#include "transfers.h"
+#include "pointwise/layout.h"
+#include "pointwise/names.h"
+#include "pointwise/transfers.h"
 
 #include <stdlib.h>
 

@@ -1,12 +1,5 @@
 #include "pointwise/shape.h"
 
-uint64_t item_elements(const Item *item) {
-    uint64_t elements = item->sizes[0];
-    for (uint32_t dimension = 1; dimension < item->rank; dimension++)
-        elements *= item->sizes[dimension];
-    return elements;
-}
-
 uint64_t item_traffic(const Item *item, uint32_t operand) {
     uint64_t bytes = operand_width(item->formula, operand);
     for (uint32_t dimension = 0; dimension < item->rank; dimension++)

@@ -33,8 +33,6 @@ static inline Shape item_shape(const Item *item) {
     return shape;
 }
 
-uint64_t item_elements(const Item *item);
-
 /* The bytes of the distinct elements that an operand touches. */
 uint64_t item_traffic(const Item *item, uint32_t operand);
 

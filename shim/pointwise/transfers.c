@@ -1,6 +1,6 @@
-#include "transfers.h"
+#include "pointwise/transfers.h"
 
-#include "layout.h"
+#include "pointwise/layout.h"
 
 /* The driver's calls take any bits as a value, so a memset's scalar is an integer of its own
  * width, repeated to fill the element. */
@@ -81,7 +81,7 @@ bool transfer_retype(const Op *op, Item *item, ScalarType type) {
 
 bool transfer_encode(Op *launch, const Item *item) {
     uint32_t size = type_bytes(item->formula->types[0]);
-    uint64_t bytes = element_count(item) * size;
+    uint64_t bytes = item_elements(item) * size;
     const Operand *operands = item->operands;
     if (bytes == 0 || !is_dense(item, 0, size) || operands[0].address % unit_bytes(launch))
         return false;

@@ -3,7 +3,7 @@
 #ifndef TGSHIM_POINTWISE_TRANSFERS_H
 #define TGSHIM_POINTWISE_TRANSFERS_H
 
-#include "pointwise.h"
+#include "pointwise/pointwise.h"
 
 Reason transfer_decode(const Op *op, Item *item);
 bool transfer_retype(const Op *op, Item *item, ScalarType type);

@@ -149,7 +149,7 @@ def audit(build: Path, wheel: Path, verbose: bool) -> bool:
             for one, _ in pairs:
                 print(f"    candidate {dict(one['own'])}")
     print(
-        f"{wheel.name}: {len(recognised)} kernels recognised, {len(sampled)} float kernels compared:"
+        f"{wheel.name}: {len(recognised)} kernels recognised, {len(sampled)} in floats compared:"
         f" {tally[Match.EXACT]} match a candidate exactly, {tally[Match.REPEATS]} but for repeated"
         f" code, {tally[Match.NONE]} match none"
     )

@@ -12,7 +12,7 @@ $(BUILD)/tests/catalogue/copy_rows: $(BUILD)/obj/tests/catalogue/copy_rows.o | $
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -L$(BUILD)/sim -lcuda
 
-test-programs: $(DESCRIBE) $(BUILD)/tests/catalogue/copy_rows
+test-programs: $(DESCRIBE) $(BUILD)/tests/compile_cuda $(BUILD)/tests/catalogue/copy_rows
 
 .PHONY: catalogue-page audit-wheels
 

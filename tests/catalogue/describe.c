@@ -31,9 +31,12 @@ static json_t *describe_row(const Row *row, const Row *table) {
     for (ScalarType type = 0; type < TYPE_COUNT; type++)
         if (row->types >> type & 1)
             types[count++] = type;
-    return json_pack("{sb si ss ss ss so}", "foreach", table == foreach_rows, "index",
-                     (int)(row - table), "label", row->label, "functor", row->functor, "signature",
-                     row->signature, "types", names_of(types, count, type_names));
+    json_t *bodies = json_array();
+    for (size_t index = 0; index < MAX_BODIES && row->bodies[index]; index++)
+        json_array_append_new(bodies, json_string(row->bodies[index]));
+    return json_pack("{sb ss ss ss so so}", "foreach", table == foreach_rows, "label", row->label,
+                     "functor", row->functor, "signature", row->signature, "types",
+                     names_of(types, count, type_names), "bodies", bodies);
 }
 
 static json_t *describe_formula(const Layout *layout, uint32_t mode) {

@@ -49,11 +49,12 @@ with a scalar, a list of scalars, a list of tensors or one tensor, wherever PyTo
 | --- | --- |
 | random numbers, `dropout` forward | the result depends on the grid |
 | index, gather, scatter, `cat`, reductions, softmax, norms | not pointwise |
-| `fused=True` optimisers, `GradScaler`'s unscale | they read or write through pointers outside their tables |
-| logarithms and general powers in f64 | CUDA's library rounds them differently when compiled for fusion, too seldom for certification to see |
+| `fused=True` optimisers, `GradScaler`'s unscale | they use pointers outside their tables |
+| logarithms and general powers in f64 | they would differ too seldom for certification to see |
 | `copysign`, `signbit` | they would expose the sign of a NaN |
 | `binary_cross_entropy` | its kernel asserts on its inputs |
-| complex, float8, quantised and wide unsigned types; special functions; floor division of floats | no row yet: see [adding an op](adding-an-op.md) |
+| complex, float8, quantised and wide unsigned types | not supported |
+| special functions, floor division of floats | no row yet: see [adding an op](adding-an-op.md) |
 """
 
 

@@ -29,8 +29,8 @@ COUNT, BATCH, STEPS = 256, 24, 6
 OPS = [
     (ANY, """
         torch.full_like(x,1)  x[::2].contiguous()  torch.where(m,x,y)  x.masked_fill(m,1)
-        x+y  x.add(True)  aten.add(one,x)  x*y  x.abs()  x==y  x>=y  x>False  x.maximum(y)  x.minimum(y)
-        x.logical_and(y)  x.logical_or(y)  x.logical_xor(y)  x.logical_not()
+        x+y  x.add(True)  aten.add(one,x)  x*y  x.abs()  x==y  x>=y  x>False  x.maximum(y)
+        x.minimum(y)  x.logical_and(y)  x.logical_or(y)  x.logical_xor(y)  x.logical_not()
         each.zero_([x.clone()])  each.copy_([x.clone()],Y)
         each.add(X,True)  each.mul(X,True)  each.add(X,Y)  each.mul(X,Y)  each.abs(X)
     """),
@@ -83,8 +83,8 @@ OPS = [
     # The other modes, wrappers, launch shapes and casts.
     ({"f32", "bf16"}, """
         x!=y  x>y  x<=y  x<y  x==1  x>=1  x<=1  x<1  x.clamp(min=0)  x.clamp(max=0)  x*0.3  x/0.3
-        host/x  x.addcmul(y,z)  x.addcdiv(y,z)  x.lerp(y,0.1)  x[1:]+y[1:]  x[2:]+y[2:]  x[3:]+y[3:]  x+other
-        x[::2]+y[1::2]  x[::2]+other[1::2]  x.view(4,-1)*y[:4,None]  x.half()  x.bfloat16()
+        host/x  x.addcmul(y,z)  x.addcdiv(y,z)  x.lerp(y,0.1)  x[1:]+y[1:]  x[2:]+y[2:]  x[3:]+y[3:]
+        x+other  x[::2]+y[1::2]  x[::2]+other[1::2]  x.view(4,-1)*y[:4,None]  x.half()  x.bfloat16()
         each.addcmul(X,Y,Z,[1])  each.lerp(X,Y,[0.1])  each.mul_([x.clone(),y.clone()],[2,3])
     """),
     ({"f32", "f64", "i64"}, "[x.to(kind)for(kind)in(TYPES.values())]"),

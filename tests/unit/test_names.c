@@ -75,8 +75,7 @@ static void refuses_malformed_names(void **state) {
                            "_Z1fISZZZZZZZZ_E",
                            "_Z1fIXadL_Z1gEEE",
                            "_Z3a<bIiE",
-                           "_Z1fI\xff"
-                           "E"};
+                           "_Z1fI\377E"};
     for (size_t index = 0; index < COUNT_OF(names); index++)
         assert_refused(names[index]);
 }
