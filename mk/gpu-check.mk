@@ -2,7 +2,7 @@
 # The kit is $(BUILD) without its intermediate files, and can be moved with the source tree.
 GPU_KIT ?= $(BUILD)/gpu-kit
 GPU_RESULTS ?= $(or $(OUT),$(BUILD)/gpu-check)
-GPU_KIT_LEAVES_OUT += ./obj ./gpu-* ./tests/unit *.a *.inc
+GPU_KIT_LEAVES_OUT := ./obj ./gpu-* ./address ./thread ./libfuzzer ./tests/unit *.a *.inc
 
 .PHONY: gpu-kit gpu-check
 

@@ -12,6 +12,7 @@ $(UNIT_PROGRAMS): $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(SHIM_ARCH
 
 .PHONY: unit $(UNIT_NAMES:%=unit-%)
 unit: $(UNIT_NAMES:%=unit-%)
+test-programs: $(UNIT_PROGRAMS)
 
 $(UNIT_NAMES:%=unit-%): unit-%: $(BUILD)/tests/unit/test_%
 	$(TEST_ENV) LD_LIBRARY_PATH=$(CUDA_LIB)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} \
