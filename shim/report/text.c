@@ -96,7 +96,7 @@ __attribute__((format(printf, 3, 0))) static void add_formatted(Text *text, Styl
     char piece[LONGEST_PIECE];
     int length = vsnprintf(piece, sizeof piece, format, list);
     if (length >= (int)sizeof piece)
-        memcpy(piece + sizeof piece - 4, "...", 3);
+        memcpy(piece + sizeof piece - sizeof "...", "...", sizeof "...");
     bool styled = text->colour && style != STYLE_PLAIN;
     if (styled)
         set_style(text, style);
