@@ -294,7 +294,10 @@ static bool all_lookups_come_here(void) {
     probing = true;
     for (size_t index = 0; driver && index < COUNT_OF(probes); index++) {
         unsigned before = lookups_seen;
+        /* It may keep what it is given, so it must be given what the program would be. */
+        this_thread.inside = false;
         void *found = first(driver, probes[index]);
+        this_thread.inside = true;
         all &= lookups_seen != before || is_stub(found);
     }
     probing = false;
