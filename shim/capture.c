@@ -172,17 +172,13 @@ static void begin_pass(Trace *trace) {
     follow(trace, 0);
 }
 
-static uint32_t time_since_last_op(void) {
-    return (uint32_t)MIN(now_ns() - pass.last_op_ns, UINT32_MAX);
-}
-
 static void end_pass(void) {
     Trace *trace = queue.trace;
     if (UNLIKELY(trace->gaps))
-        trace->gaps[trace->length] = time_since_last_op();
+        trace_note_gap(trace, trace->length, now_ns() - pass.last_op_ns);
     submit_all(BY_PLAN);
     if (UNLIKELY(trace->gaps) && trace->described == trace->length)
-        trace_slice_by_time(trace);
+        trace_pass_timed(trace);
     trace->exits = trace->rest = 0;
     predict_passed(trace);
     report_pass(trace->id);
@@ -288,8 +284,15 @@ SLOW_PATH static void refuse(const Launch *launch, CUstream stream, const char *
         count_op(&launch->token, false);
 }
 
-static inline void identify_kernel(Launch *launch, CUcontext context) {
+/* It lets go of the lock to meet a new kernel, so it comes before all else. */
+static void identify_kernel(Launch *launch, CUcontext context) {
     Kernel *kernel = kernels_find(launch->handle, context);
+    if (UNLIKELY(!kernel)) {
+        lock_give(&queue.lock);
+        kernel = kernel_meet(launch->handle, context);
+        lock_take(&queue.lock);
+        kernel = kernel ? kernels_add(kernel) : NULL;
+    }
     if (UNLIKELY(!kernel)) {
         launch->refusal = REASON_UNKNOWN_LAUNCH;
         return;
@@ -307,7 +310,7 @@ static inline void identify_kernel(Launch *launch, CUcontext context) {
 SLOW_PATH static void study(const Op *op) {
     Trace *trace = queue.trace;
     if (trace->gaps && queue.position > 0)
-        trace->gaps[queue.position] = time_since_last_op();
+        trace_note_gap(trace, queue.position, now_ns() - pass.last_op_ns);
     if (trace->described == queue.position)
         report_op(trace->id, trace->described++, op, site_here());
 }
@@ -526,22 +529,36 @@ void capture_forget_code(const void *code) {
         capture_forget_context(NULL);
 }
 
+/* Behind a backlog the ops could not start anyway, so a run is kept whole across the host's pause:
+ * PyTorch takes milliseconds between clipping and the optimiser's step. */
+static bool may_stay_held(void) {
+    const Trace *trace = queue.trace;
+    if (options.policy != POLICY_MEASURED || queue.position == trace->length ||
+        !guards_fusable(&trace->tokens[queue.position - 1]) ||
+        !guards_fusable(&trace->tokens[queue.position]) ||
+        real.cuCtxPushCurrent(trace->context) != CUDA_SUCCESS)
+        return false;
+    bool backlog = gauge_backlog(trace->stream);
+    real.cuCtxPopCurrent(&(CUcontext){NULL});
+    return backlog;
+}
+
 /* With the fast path shut, the next op wakes the watchdog if it has parked. */
 bool capture_check_progress(void) {
     lock_take(&queue.lock);
     uint64_t turn = ops_issued() + capture.ends;
     bool progressed = turn != capture.turn_at_tick;
     capture.turn_at_tick = turn;
-    if (!progressed) {
-        if (queue.held.count > 0 && options.mode != MODE_OBSERVE) {
-            report_aside(REASON_WATCHDOG, "");
-            submit_all(BY_PLAN_AS_IT_IS);
-        }
-        allow_quick_ops(0);
+    bool holds = queue.held.count > 0 && options.mode != MODE_OBSERVE;
+    if (!progressed && holds && !may_stay_held()) {
+        report_aside(REASON_WATCHDOG, "");
+        submit_all(BY_PLAN_AS_IT_IS);
     }
+    if (!progressed)
+        allow_quick_ops(0);
     publish_totals();
     lock_give(&queue.lock);
-    return progressed;
+    return progressed || holds;
 }
 
 bool capture_finish(void) {

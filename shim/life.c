@@ -148,8 +148,9 @@ void tgshim_resume(void) {
         return;
     ENTER_SHIM(visit);
     lock_take(&life.lock);
-    if (life.pauses > 0 && --life.pauses == 0 && is_watching())
+    if (life.pauses == 1 && is_watching())
         capture_resume();
+    life.pauses -= life.pauses > 0;
     lock_give(&life.lock);
 }
 

@@ -70,7 +70,16 @@ void trace_destroy(Trace *trace) {
     free(trace);
 }
 
-void trace_slice_by_time(Trace *trace) {
+/* A pause counts only if it comes on every timed pass. */
+void trace_note_gap(Trace *trace, uint32_t position, uint64_t gap_ns) {
+    uint32_t *gap = &trace->gaps[position];
+    *gap = (uint32_t)MIN(gap_ns, trace->timed_passes ? *gap : UINT32_MAX);
+}
+
+void trace_pass_timed(Trace *trace) {
+    enum { TIMED_PASSES = 2 };
+    if (++trace->timed_passes < TIMED_PASSES)
+        return;
     slice(trace, trace->gaps);
     free(trace->gaps);
     trace->gaps = NULL;

@@ -27,6 +27,7 @@ typedef struct Trace {
 
     uint32_t described; /* so many ops have been told to the report */
     uint32_t *gaps;     /* until it has been sliced by them; see Outline */
+    uint32_t timed_passes;
     uint32_t exits, rest;
     Standing standing;
 
@@ -42,8 +43,10 @@ typedef struct Trace {
 Trace *trace_create(const Token *tokens, uint32_t length, uint32_t period);
 void trace_destroy(Trace *trace);
 
-/* Slices the trace again by its gaps, and frees them. Nothing of it may be held. */
-void trace_slice_by_time(Trace *trace);
+/* While it has gaps: the host's time before an op, and the end of a pass with nothing held. After
+ * enough passes the trace is sliced again, and its gaps are freed. */
+void trace_note_gap(Trace *trace, uint32_t position, uint64_t gap_ns);
+void trace_pass_timed(Trace *trace);
 
 Plan *trace_chunk_at(const Trace *trace, uint32_t position);
 

@@ -111,40 +111,45 @@ static CUfunction function_of(CUfunction handle, bool is_cukernel) {
     return real.cuKernelGetFunction(&function, (CUkernel)handle) == CUDA_SUCCESS ? function : NULL;
 }
 
-static KernelRecord *meet(KernelKey key) {
-    if (!key.handle || !key.context || HASH_COUNT(records) >= MAX_KERNELS)
-        return NULL;
-    HandleNote note = handles_find(key.handle);
-    CUfunction function = function_of(key.handle, note.is_cukernel);
-    KernelRecord *record = function ? describe(key.handle, function, key.context) : NULL;
+Kernel *kernel_meet(CUfunction handle, CUcontext context) {
+    HandleNote note = handles_find(handle);
+    CUfunction function = handle && context ? function_of(handle, note.is_cukernel) : NULL;
+    KernelRecord *record = function ? describe(handle, function, context) : NULL;
     if (!record)
         return NULL;
-
-    record->key = key;
+    record->key = (KernelKey){handle, context};
     record->code = note.code;
     record->kernel.origin = note.origin;
-    read_settings(&record->kernel);
     if (waits_for_peers(record->kernel.name))
         record->kernel.refusal = REASON_COLLECTIVE;
     else if (options_skips(record->kernel.name))
         record->kernel.refusal = REASON_SKIPPED;
-
-    HASH_ADD(hh, records, key, sizeof key, record);
-    if (HASH_ADDED(record))
-        return record;
-    free(record);
-    return NULL;
+    return &record->kernel;
 }
 
-Kernel *kernels_find_slowly(CUfunction handle, CUcontext context) {
+Kernel *kernels_find(CUfunction handle, CUcontext context) {
+    Kernel **slot = kernel_cache_slot(handle);
+    if (*slot && (*slot)->handle == handle && (*slot)->context == context)
+        return *slot;
     KernelKey key = {handle, context};
     KernelRecord *record = NULL;
     HASH_FIND(hh, records, &key, sizeof key, record);
-    if (!record)
-        record = meet(key);
     if (record && record->kernel.refusal == REASON_NONE)
-        *kernel_cache_slot(handle) = &record->kernel;
+        *slot = &record->kernel;
     return (Kernel *)record;
+}
+
+Kernel *kernels_add(Kernel *kernel) {
+    KernelRecord *record = (KernelRecord *)kernel;
+    Kernel *known = kernels_find(kernel->handle, kernel->context);
+    if (!known && HASH_COUNT(records) < MAX_KERNELS) {
+        read_settings(kernel);
+        HASH_ADD(hh, records, key, sizeof record->key, record);
+        if (HASH_ADDED(record))
+            return kernel;
+    }
+    free(record);
+    return known;
 }
 
 void kernels_refresh_settings(const void *handle) {

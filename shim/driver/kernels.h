@@ -37,6 +37,10 @@ typedef struct Kernel {
 Kernel *kernel_adopt(CUfunction function);
 void kernel_free(Kernel *kernel);
 
+/* Describes a handle that the program launches in the current context; NULL if the driver does not
+ * know it. This may load the kernel, and so wait for the device: hold no lock. */
+Kernel *kernel_meet(CUfunction handle, CUcontext context);
+
 /* With the queue's lock held: */
 
 /* It has only kernels that may be held. */
@@ -47,16 +51,11 @@ static inline Kernel **kernel_cache_slot(CUfunction handle) {
     return &kernel_cache[((uint32_t)(uintptr_t)handle * 0x9e3779b1U) >> 22];
 }
 
-Kernel *kernels_find_slowly(CUfunction handle, CUcontext context);
+/* NULL for a handle that has not been added. */
+Kernel *kernels_find(CUfunction handle, CUcontext context);
 
-/* The Kernel of a handle that the program launches in the current context. NULL if the driver
- * does not know the handle, or there is no room for it. */
-static inline Kernel *kernels_find(CUfunction handle, CUcontext context) {
-    Kernel *kernel = *kernel_cache_slot(handle);
-    if (LIKELY(kernel && kernel->handle == handle && kernel->context == context))
-        return kernel;
-    return kernels_find_slowly(handle, context);
-}
+/* Takes what kernel_meet() made, and returns the Kernel to use; NULL if there is no room. */
+Kernel *kernels_add(Kernel *kernel);
 
 /* A function attribute of this handle changed. */
 void kernels_refresh_settings(const void *handle);
