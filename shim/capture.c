@@ -36,6 +36,17 @@ static void allow_quick_ops(uint32_t count) {
     queue.quick_ops = count;
 }
 
+/* The fast path only counts ops, so the report's totals catch up here. The report tells by them
+ * which cut, pass and break belong together. */
+static void publish_totals(void) {
+    uint64_t held = options.mode == MODE_OBSERVE ? 0 : capture.held_ops_gone + queue.held.count;
+    uint64_t forwarded = (ops_issued() - held) - (totals.ops - totals.held_ops);
+    tally(&totals.ops_after, forwarded);
+    tally(&totals.submissions, forwarded);
+    tally(&totals.held_ops, held - totals.held_ops);
+    tally(&totals.ops, ops_issued() - totals.ops);
+}
+
 static void drop_held(uint32_t count) {
     held_drop(&queue.held, count);
     capture.held_ops_gone += count;
@@ -181,6 +192,7 @@ static void end_pass(void) {
         trace_pass_timed(trace);
     trace->exits = trace->rest = 0;
     predict_passed(trace);
+    publish_totals();
     report_pass(trace->id);
     queue.trace = NULL;
 }
@@ -248,6 +260,7 @@ static void end_trace(void) {
 }
 
 static void cut(Reason cause, const char *call) {
+    publish_totals();
     if (recording.count > 0)
         report_cut(cause, call);
     end_trace();
@@ -379,16 +392,6 @@ static uint32_t count_quick_ops(void) {
         queue.position == chunk->end)
         return 0;
     return MIN(MIN(count, chunk->end - queue.position - 1), held_room(&queue.held));
-}
-
-/* The fast path only counts ops, so the report's totals catch up here. */
-static void publish_totals(void) {
-    uint64_t held = options.mode == MODE_OBSERVE ? 0 : capture.held_ops_gone + queue.held.count;
-    uint64_t forwarded = (ops_issued() - held) - (totals.ops - totals.held_ops);
-    tally(&totals.ops_after, forwarded);
-    tally(&totals.submissions, forwarded);
-    tally(&totals.held_ops, held - totals.held_ops);
-    tally(&totals.ops, ops_issued() - totals.ops);
 }
 
 /* The fuse stage may wait for its compiler, which it must not do under the lock. */

@@ -15,7 +15,6 @@
     X(cuCtxPopCurrent)                \
     X(cuCtxPushCurrent)               \
     X(cuDeviceGetAttribute)           \
-    X(cuDeviceGetName)                \
     X(cuDevicePrimaryCtxGetState)     \
     X(cuDevicePrimaryCtxRelease)      \
     X(cuDevicePrimaryCtxRetain)       \
@@ -45,8 +44,6 @@
     X(cuLaunchKernelEx)               \
     X(cuMemAlloc)                     \
     X(cuMemFree)                      \
-    X(cuMemFreeHost)                  \
-    X(cuMemHostAlloc)                 \
     X(cuMemcpyDtoDAsync)              \
     X(cuMemcpyDtoHAsync)              \
     X(cuMemcpyHtoDAsync)              \
@@ -57,13 +54,10 @@
     X(cuModuleLoadData)               \
     X(cuModuleUnload)                 \
     X(cuPointerGetAttributes)         \
-    X(cuStreamCreate)                 \
     X(cuStreamCreateWithPriority)     \
-    X(cuStreamDestroy)                \
     X(cuStreamGetCtx)                 \
     X(cuStreamIsCapturing)            \
     X(cuStreamQuery)                  \
-    X(cuStreamSynchronize)            \
     X(cuThreadExchangeStreamCaptureMode)
 
 typedef struct {

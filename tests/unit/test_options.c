@@ -21,7 +21,7 @@ static const char *load(const char *name, const char *value) {
     options_load();
     dup2(terminal, STDERR_FILENO);
     close(terminal);
-    rewind(file);
+    assert_int_equal(fseek(file, 0, SEEK_SET), 0);
     printed[fread(printed, 1, sizeof printed - 1, file)] = '\0';
     fclose(file);
     return printed;
