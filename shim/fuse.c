@@ -5,8 +5,8 @@
 
 #include "driver/memory.h"
 #include "options.h"
-#include "pointwise/describe.h"
-#include "pointwise/run_guards.h"
+#include "pointwise/group/describe.h"
+#include "pointwise/group/run_guards.h"
 #include "report/events.h"
 
 enum {

@@ -1,4 +1,4 @@
-SHIM_SOURCES := $(wildcard shim/*.c shim/*/*.c shim/*.S)
+SHIM_SOURCES := $(wildcard shim/*.c shim/*/*.c shim/pointwise/*/*.c shim/*.S)
 SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/obj/%.o)
 
 # The library is always preloaded, so its thread-local variables need no call to be found.

@@ -5,7 +5,7 @@
 #include "capture.h"
 #include "driver/handles.h"
 #include "fuse.h"
-#include "pointwise/origin.h"
+#include "pointwise/certify/origin.h"
 
 /* (module out, image) */
 CUresult hook_load_module(WORDS) {

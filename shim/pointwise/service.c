@@ -4,12 +4,12 @@
 #include "fuse.h"
 
 #include "options.h"
-#include "pointwise/build.h"
-#include "pointwise/cache.h"
-#include "pointwise/device.h"
-#include "pointwise/verify.h"
-#include "pointwise/wiring.h"
-#include "pointwise/worker.h"
+#include "pointwise/certify/build.h"
+#include "pointwise/certify/cache.h"
+#include "pointwise/certify/device.h"
+#include "pointwise/certify/verify.h"
+#include "pointwise/certify/worker.h"
+#include "pointwise/group/wiring.h"
 #include "process.h"
 #include "report/events.h"
 

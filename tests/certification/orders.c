@@ -11,7 +11,7 @@
 #include "driver/real.h"
 #include "fuse.h"
 #include "options.h"
-#include "pointwise/store.h"
+#include "pointwise/certify/store.h"
 
 enum { MAX_ORDERS = 32, THREADS = 128 };
 

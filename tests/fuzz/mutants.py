@@ -15,8 +15,8 @@ from support.environment import new_folder
 
 TOPICS = "fusion replay ordering memory graphs lifetimes errors doors process"
 TABLE = "driver/entry_points.def"
-GROUP = "pointwise/group.c"
-RUN_GUARDS = "pointwise/run_guards.c"
+GROUP = "pointwise/group/group.c"
+RUN_GUARDS = "pointwise/group/run_guards.c"
 
 
 def harmless(symbol, reason):
@@ -98,17 +98,18 @@ MUTANTS = {
     "write_after_write": never(GROUP, "(!covered && !is_dropped(earlier))"),
     "shared_load": without(GROUP, "place->shared = true;"),
     "last_element": (
-        "pointwise/shape.c",
+        "pointwise/group/shape.c",
         "left->address < right->end",
         "left->address + 4 < right->end",
     ),
     "second_mapping": ("driver/memory.c", "physical->was_mapped) &&", "false) &&"),
     "plain_memory": never(
-        "pointwise/gather.c", "!memory_is_plain(context, view->address, view->end - view->address)"
+        "pointwise/group/gather.c",
+        "!memory_is_plain(context, view->address, view->end - view->address)",
     ),
     # Dead stores.
     "read_by_group": (GROUP, "store->read && ", ""),
-    "young_block": ("pointwise/gather.c", "MAX(run->since,", "MAX(0,"),
+    "young_block": ("pointwise/group/gather.c", "MAX(run->since,", "MAX(0,"),
     "whole_block": never(GROUP, "place->view.end > end"),
     "freed_in_time": (GROUP, "until = run_mark(run, next_op)", "until = lifetimes_now()"),
     "whole_overwrite": always(GROUP, "place->view.end <= view->end"),

@@ -2,9 +2,9 @@
 
 #include "driver/memory.h"
 #include "options.h"
+#include "pointwise/certify/verify.h"
+#include "pointwise/group/wiring.h"
 #include "pointwise/lifetimes.h"
-#include "pointwise/verify.h"
-#include "pointwise/wiring.h"
 #include "report/events.h"
 
 #include <stdio.h>

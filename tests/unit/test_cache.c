@@ -1,6 +1,6 @@
 /* The disk cache: whatever is done to it, a read gives the right entry or none. */
-#include "pointwise/cache.h"
-#include "pointwise/cache_folder.h"
+#include "pointwise/certify/cache.h"
+#include "pointwise/certify/cache_folder.h"
 
 #include <dirent.h>
 #include <fcntl.h>

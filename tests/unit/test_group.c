@@ -1,9 +1,9 @@
 /* Seeded properties of grouping, each against brute force. */
 #include "fake_pointwise.h"
 
-#include "pointwise/gather.h"
-#include "pointwise/group.h"
-#include "pointwise/loops.h"
+#include "pointwise/group/gather.h"
+#include "pointwise/group/group.h"
+#include "pointwise/group/loops.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "pointwise/names.h"
+#include "pointwise/recognise/names.h"
 #include "torch_names.h"
 
 #include <setjmp.h>

@@ -10,8 +10,8 @@
 
 #include "commands.h"
 #include "libraries.h"
-#include "pointwise/cache_folder.h"
-#include "pointwise/nvrtc_search.h"
+#include "pointwise/certify/cache_folder.h"
+#include "pointwise/certify/nvrtc_search.h"
 #include "preload.h"
 #include "terminal.h"
 #include "tgshim.h"

@@ -1,5 +1,5 @@
 /* Mangled names: as the recognisers spell them. */
-#include "pointwise/names.h"
+#include "pointwise/recognise/names.h"
 #include "target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,0 +1,198 @@
+#include "pointwise/group/run_guards.h"
+
+#include "driver/memory.h"
+#include "pointwise/group/arguments.h"
+
+#include <string.h>
+
+enum { MAX_FORM = 3 + MAX_RANK + (1 + MAX_INPUTS) * (1 + MAX_RANK) };
+
+static uint64_t read_word(const uint8_t *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* Writes all of an item but its scalars, and returns the length. */
+static uint32_t write_form(const Item *item, uint64_t *form) {
+    uint32_t length = 0;
+    form[length++] = (uintptr_t)item->formula;
+    form[length++] = item->rank;
+    form[length++] = item->resumed;
+    for (uint32_t dimension = 0; dimension < item->rank; dimension++)
+        form[length++] = item->sizes[dimension];
+    for (uint32_t operand = 0; operand <= item->formula->input_count; operand++) {
+        form[length++] = item->operands[operand].address;
+        for (uint32_t dimension = 0; dimension < item->rank; dimension++)
+            form[length++] = (uint64_t)item->operands[operand].strides[dimension];
+    }
+    return length;
+}
+
+/* Decodes into the room that gathering leaves after the IR's own items. */
+static const Item *decode(Ir *ir, const Op *op, uint32_t *count) {
+    if (!ARRAY_RESERVE(ir->items, MAX_ITEMS))
+        return NULL;
+    Item *items = &ir->items.at[ir->items.count];
+    return pointwise_decode(op, items, count) ? NULL : items;
+}
+
+static bool take_words(RunGuards *guards, const Op *op, OpGuard *guard) {
+    static uint8_t mask[OP_MAX_ARGUMENTS];
+    if (op->size < sizeof(uint64_t))
+        return false;
+    pointwise_mask(op, mask);
+    for (uint32_t next = 0; next < op->size; next += sizeof(uint64_t)) {
+        uint32_t offset = MIN(next, op->size - (uint32_t)sizeof(uint64_t));
+        uint64_t bits = read_word(mask + offset);
+        if (!bits)
+            continue;
+        if (!ARRAY_APPEND(guards->words, (Word){bits, read_word(op->arguments + offset), offset}))
+            return false;
+        guard->word_count++;
+    }
+    return true;
+}
+
+/* `node` is that of the op's first item, and becomes that of its last. */
+static bool take_pieces(RunGuards *guards, Ir *ir, const Op *op, OpGuard *guard, uint32_t *node,
+                        bool resumed) {
+    const Item *items = decode(ir, op, &guard->piece_count);
+    if (!items || !ARRAY_RESERVE(guards->pieces, guard->piece_count))
+        return false;
+    guard->first_piece = guards->pieces.count;
+    for (uint32_t index = 0; index < guard->piece_count; index++) {
+        if (!ARRAY_RESERVE(guards->forms, MAX_FORM))
+            return false;
+        Piece *piece = &guards->pieces.at[guards->pieces.count++];
+        piece->form = guards->forms.count;
+        piece->resumed = resumed && index == 0;
+        memcpy(piece->scalars_at, ir->nodes.at[*node + index].scalars_at, sizeof piece->scalars_at);
+        memset(piece->scalars, 0, sizeof piece->scalars);
+        memcpy(piece->scalars, items[index].scalars,
+               items[index].formula->scalar_count * sizeof(uint64_t));
+        guards->forms.count += write_form(&items[index], &guards->forms.at[piece->form]);
+    }
+    *node += guard->piece_count - 1;
+    return true;
+}
+
+void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation) {
+    const Run *run = ir->run;
+    guards->valid = false;
+    guards->generation = generation;
+    guards->reports = run->until - run->ops[0].mark;
+    guards->ops.count = guards->words.count = guards->pieces.count = guards->forms.count = 0;
+    if (!ARRAY_RESERVE(guards->ops, run->count))
+        return;
+    for (const Step *step = ir->steps.at; step < ir->steps.at + ir->steps.count; step++) {
+        uint32_t node = step->first_node;
+        for (uint32_t index = 0; index < step->op_count; index++) {
+            const Op *op = &run->ops[step->first_op + index];
+            OpGuard *guard = &guards->ops.at[guards->ops.count++];
+            *guard = (OpGuard){.grid = {op->grid[0], op->grid[1], op->grid[2]}};
+            if (step->node_count && !(take_words(guards, op, guard) &&
+                                      take_pieces(guards, ir, op, guard, &node, index > 0)))
+                return;
+        }
+    }
+    guards->valid = true;
+}
+
+/* The way of an op whose bytes differ. A memset's scalar depends on the type that it was given. */
+static __attribute__((noinline)) bool rewrite_scalars(RunGuards *guards, Rewrite *rewrite, Ir *ir,
+                                                      const Op *op, const OpGuard *guard,
+                                                      Word *words) {
+    uint32_t count;
+    const Item *items = op->token.kind == OP_KERNEL ? decode(ir, op, &count) : NULL;
+    if (!items || count != guard->piece_count)
+        return false;
+    Piece *piece = &guards->pieces.at[guard->first_piece];
+    for (const Item *item = items; item < items + count; item++, piece++) {
+        uint64_t form[MAX_FORM];
+        uint32_t length = write_form(item, form);
+        if (piece->form + length > guards->forms.count ||
+            memcmp(form, &guards->forms.at[piece->form], length * sizeof *form) != 0)
+            return false;
+        for (uint32_t scalar = 0; scalar < item->formula->scalar_count; scalar++) {
+            piece->scalars[scalar] = item->scalars[scalar];
+            if (piece->scalars_at[scalar] != NONE)
+                write_value(rewrite->arguments.at + piece->scalars_at[scalar],
+                            type_bytes(item->formula->scalar_types[scalar]), item->scalars[scalar]);
+        }
+    }
+    for (Word *word = words; word < words + guard->word_count; word++)
+        word->value = read_word(op->arguments + word->offset);
+    return true;
+}
+
+static bool resumed_pieces_agree(const RunGuards *guards) {
+    for (const OpGuard *guard = guards->ops.at; guard < guards->ops.at + guards->ops.count;
+         guard++) {
+        const Piece *piece = guard->piece_count ? &guards->pieces.at[guard->first_piece] : NULL;
+        if (piece && piece->resumed &&
+            memcmp(piece->scalars, piece[-1].scalars, sizeof piece->scalars) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool arguments_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run) {
+    const OpGuard *guard = guards->ops.at;
+    Word *word = guards->words.at;
+    bool rewritten = false;
+    for (const Op *op = run->ops; op < run->ops + run->count; op++, guard++) {
+        if (!guard->word_count)
+            continue;
+        if (UNLIKELY(memcmp(op->grid, guard->grid, sizeof op->grid) != 0))
+            return false;
+        uint64_t difference = 0;
+        const Word *end = word + guard->word_count;
+        do
+            difference |= (read_word(op->arguments + word->offset) ^ word->value) & word->mask;
+        while (++word < end);
+        if (UNLIKELY(difference)) {
+            if (!rewrite_scalars(guards, rewrite, ir, op, guard, word - guard->word_count))
+                return false;
+            rewritten = true;
+        }
+    }
+    return !rewritten || resumed_pieces_agree(guards);
+}
+
+static bool reliance_holds(const Reliance *reliance, const Run *run) {
+    uint64_t stored = run->ops[reliance->store_op].mark;
+    uint64_t freed_at = run->ops[reliance->last_op].mark + reliance->freed_after;
+    BlockReport block = reliance->block;
+    return stored >= run->since + reliance->allocated_before &&
+           freed_at < run_mark(run, reliance->next_op) &&
+           lifetimes_holds(stored - reliance->allocated_before, block) &&
+           lifetimes_holds(freed_at, (BlockReport){block.address, -block.bytes});
+}
+
+bool run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run) {
+    if (!guards->valid || guards->ops.count != run->count ||
+        guards->reports != run->until - run->ops[0].mark ||
+        guards->generation != memory_generation())
+        return false;
+    for (uint32_t index = 0; index < rewrite->watches.count; index++)
+        if (fused_kernel_state(rewrite->watches.at[index].kernel) !=
+            rewrite->watches.at[index].state)
+            return false;
+    for (uint32_t index = 0; index < rewrite->reliances.count; index++)
+        if (!reliance_holds(&rewrite->reliances.at[index], run))
+            return false;
+    return arguments_pass(guards, rewrite, ir, run);
+}
+
+size_t run_guards_bytes(const RunGuards *guards) {
+    return ARRAY_BYTES(guards->ops) + ARRAY_BYTES(guards->words) + ARRAY_BYTES(guards->pieces) +
+           ARRAY_BYTES(guards->forms);
+}
+
+void run_guards_free(RunGuards *guards) {
+    ARRAY_FREE(guards->ops);
+    ARRAY_FREE(guards->words);
+    ARRAY_FREE(guards->pieces);
+    ARRAY_FREE(guards->forms);
+}

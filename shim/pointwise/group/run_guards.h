@@ -1,0 +1,49 @@
+/* The guards under which a rewrite still stands for a run, so that a steady pass need not plan:
+ * the bytes that decoding read, the allocator's reports that dropped a store, the memory map, and
+ * the state of each kernel. Where only scalars differ, they are written into the rewrite. */
+#ifndef TGSHIM_POINTWISE_RUN_GUARDS_H
+#define TGSHIM_POINTWISE_RUN_GUARDS_H
+
+#include "pointwise/group/rewrite.h"
+
+/* Eight bytes of an op's arguments. */
+typedef struct {
+    uint64_t mask, value;
+    uint32_t offset;
+} Word;
+
+typedef struct {
+    uint32_t grid[3];
+    uint32_t word_count; /* 0 for an op that is refused, and so goes as it comes */
+    uint32_t first_piece, piece_count;
+} OpGuard;
+
+/* One decoded item, or the part of it that one launch covers. */
+typedef struct {
+    uint32_t form; /* where the forms hold everything about it but its scalars */
+    bool resumed;  /* it was joined to the piece before, so their scalars must stay equal */
+    uint32_t scalars_at[MAX_SCALARS];
+    uint64_t scalars[MAX_SCALARS];
+} Piece;
+
+typedef struct {
+    bool valid;
+    uint64_t generation; /* of the memory map */
+    uint64_t reports;    /* how many came during the run; more might drop more stores */
+    ARRAY(OpGuard) ops;
+    ARRAY(Word) words;
+    ARRAY(Piece) pieces;
+    ARRAY(uint64_t) forms;
+} RunGuards;
+
+/* Takes the guards of the run just planned in `ir`. They stay invalid if memory is short. */
+void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation);
+
+/* False means that the run must be planned again; the rewrite's scalars may then be half written.
+ */
+bool run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run);
+
+size_t run_guards_bytes(const RunGuards *guards);
+void run_guards_free(RunGuards *guards);
+
+#endif
