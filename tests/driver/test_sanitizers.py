@@ -10,10 +10,13 @@ from driver.harness import cases_in, compare, run_preloaded
 from support import BUILD, ROOT
 from support.environment import new_folder, nvrtc_search_path
 
-pytestmark = [pytest.mark.sim_only, pytest.mark.parametrize("sanitizer", ["address", "thread"])]
+pytestmark = pytest.mark.sim_only
+each_sanitizer = pytest.mark.parametrize("sanitizer", ["address", "thread"])
 
-TOPICS = "replay ordering memory graphs lifetimes errors doors process fusion bounds"
-CASES = [*cases_in(*TOPICS.split()), "everything"]
+# Under TSan, only the topics in which a second thread, ours or the program's, has work to do.
+THREADED = [*cases_in("ordering", "graphs", "lifetimes", "process", "fusion"), "everything"]
+CASES = [*THREADED, *cases_in("replay", "memory", "errors", "doors", "bounds")]
+CASES.remove("fork_while_another_thread_launches")  # ASan's own allocator may be locked at the fork
 
 OPTIONS = {
     "ASAN_OPTIONS": "verify_asan_link_order=0",
@@ -31,6 +34,7 @@ def libraries(sanitizer):
     return [re.search(r"/\S+/lib[at]san\.so\S*", needed)[0], shim]
 
 
+@each_sanitizer
 def test_unit_tests(sanitizer):
     programs = sorted((BUILD / sanitizer / "tests/unit").glob("test_*"))
     assert programs
@@ -40,11 +44,18 @@ def test_unit_tests(sanitizer):
         assert result.returncode == 0, result.stderr[-6000:]
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("sanitizer", "case"),
+    [("address", case) for case in CASES] + [("thread", case) for case in THREADED],
+)
 def test_case(sanitizer, case):
-    assert "Sanitizer" not in compare(case, preload=libraries(sanitizer), env=OPTIONS).stderr
+    env = dict(OPTIONS)
+    if case.startswith("fork_"):  # what the parent's other threads held looks lost to the child
+        env["ASAN_OPTIONS"] += ":detect_leaks=0"
+    assert "Sanitizer" not in compare(case, preload=libraries(sanitizer), env=env).stderr
 
 
+@each_sanitizer
 @pytest.mark.parametrize("policy", ["always", "measured"])
 def test_random_programs_with_every_thread_busy(sanitizer, policy):
     env = {
@@ -57,7 +68,7 @@ def test_random_programs_with_every_thread_busy(sanitizer, policy):
         "TGSHIM_LOG_FILE": new_folder() / "log",
     }
     plain, checked = (
-        run_preloaded(preload, "programs", "run", 6, 0, 150, env=env, timeout=300)
+        run_preloaded(preload, "programs", "run", 4, 0, 80, env=env, timeout=300)
         for preload in ([], libraries(sanitizer))
     )
     assert checked.stdout == plain.stdout

@@ -28,11 +28,13 @@ pytest: sanitized $(if $(LIBFUZZER),parser-build)
 
 sanitized: sanitized-address sanitized-thread
 sanitized-%:
-	$(MAKE) BUILD=$(BUILD)/$* CFLAGS='-Og -g1 $(SANITIZE_$*)' WERROR= sanitized-parts
+	$(MAKE) BUILD=$(BUILD)/$* CFLAGS='-Og -g1 $(SANITIZE_$*)' WERROR= SANITIZER=$* sanitized-parts
 
-# The simulator's own unit tests are left out: building its engine again would double the time.
+# Building the simulator's engine again for its unit tests would double the time; and the property
+# test of grouping has one thread, and is slow under TSan.
+UNSANITIZED := tests/unit/test_ptx% $(if $(filter thread,$(SANITIZER)),tests/unit/test_group.c)
 sanitized-parts: $(BUILD)/libtgshim.so \
-	$(patsubst %.c,$(BUILD)/%,$(filter-out tests/unit/test_ptx%,$(wildcard tests/unit/test_*.c)))
+	$(patsubst %.c,$(BUILD)/%,$(filter-out $(UNSANITIZED),$(wildcard tests/unit/test_*.c)))
 
 parser-build:
 	$(MAKE) BUILD=$(BUILD)/libfuzzer CC=clang WERROR= parser-targets \

@@ -111,7 +111,7 @@ __attribute__((noinline)) static void one_step(void) {
 }
 
 /* The clock is no system call where the kernel maps it into the process. */
-static bool forbid_system_calls(void) {
+__attribute__((unused)) static bool forbid_system_calls(void) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 2, 0),
