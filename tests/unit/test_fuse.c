@@ -141,6 +141,17 @@ TEST(a_kernel_that_spills_is_split) {
     assert_int_equal(fuse().count, 4);
 }
 
+TEST(a_loop_that_would_take_long_to_compile_is_split) {
+    static Formula sine;
+    sine = negate;
+    sine.candidates[0] = "return sin(x0);";
+    for (int op = 0; op < 32; op++)
+        ISSUE(sine, vector(0), vector(0));
+    Fused fused = fuse();
+    assert_int_equal(fused.fused_ops, 32);
+    assert_int_equal(fused.count, 4);
+}
+
 /* Hazards. */
 
 static void assert_hazard(void) {
@@ -438,6 +449,7 @@ int main(void) {
         CASE(a_list_may_share_a_scalar_tensor),
         CASE(a_refused_formula_parts_its_neighbours),
         CASE(a_kernel_that_spills_is_split),
+        CASE(a_loop_that_would_take_long_to_compile_is_split),
         CASE(a_shifted_read_of_a_result_is_a_hazard),
         CASE(a_shifted_write_of_an_input_is_a_hazard),
         CASE(a_shifted_write_of_a_result_is_a_hazard),

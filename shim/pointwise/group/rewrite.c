@@ -37,10 +37,21 @@ static Reason kernel_state(Rewrite *rewrite, const Ir *ir, const Group *group, c
     return state;
 }
 
+/* Such a loop would compile for minutes and then spill, and its time is arithmetic anyway. */
+static bool has_heavy_loop(const Ir *ir) {
+    enum { MAX_LOOP_WEIGHT = 1536 };
+    for (uint32_t loop = 0; loop < ir->loops.count; loop++)
+        if (ir->loops.at[loop].body->weight > MAX_LOOP_WEIGHT)
+            return true;
+    return false;
+}
+
 /* Finds the group's launches. REASON_NONE if they are all ready, and worth making. */
 static Reason prepare(Rewrite *rewrite, Ir *ir, Group *group, bool *ordered) {
     if (!loops_form(ir, group) || !launches_deal(ir))
         return REASON_NO_MEMORY;
+    if (has_heavy_loop(ir))
+        return REASON_SPILLS;
     uint32_t ops = group->end_op - group->first_op;
     group->kernels = ir->launches.count;
     if (group->kernels > ops ||

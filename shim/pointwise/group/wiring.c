@@ -95,15 +95,21 @@ static uint32_t formula_weight(const Formula *formula) {
     return 1;
 }
 
+static uint32_t code_weight(const Code *code) {
+    uint32_t weight = 0;
+    for (uint32_t instruction = 0; instruction < code->count; instruction++)
+        weight += code->lanes * formula_weight(code->instructions[instruction].formula);
+    return weight;
+}
+
 /* Enough packs to keep the memory system busy, unless that makes the code long: then compiling is
  * slow, and arithmetic hides the loads' latency anyway. */
-static uint32_t choose_packs(const Code *code) {
-    uint32_t loads = 0, weight = 0;
+static uint32_t choose_packs(const Code *code, uint32_t weight) {
+    uint32_t loads = 0;
     for (uint32_t instruction = 0; instruction < code->count; instruction++) {
         const Instruction *current = &code->instructions[instruction];
         if (current->accesses[0].pattern == PATTERN_UNIFORM)
             return 1;
-        weight += code->lanes * formula_weight(current->formula);
         for (uint32_t operand = 1; operand <= current->formula->input_count; operand++)
             loads += current->accesses[operand].pattern > PATTERN_UNIFORM &&
                      current->accesses[operand].pattern != PATTERN_COLUMN;
@@ -123,7 +129,8 @@ static SLOW_PATH Body *new_body(const Code *code, size_t code_size, unsigned has
         return NULL;
     body->code = memcpy(body + 1, code, code_size);
     body->fields = (LoopField *)((char *)(body + 1) + code_size);
-    body->packs = choose_packs(code);
+    body->weight = code_weight(code);
+    body->packs = choose_packs(code, body->weight);
     lay_out_fields(body, code);
     HASH_ADD_KEYPTR_BYHASHVALUE(hh, interned.bodies, body->code, code_size, hash, body);
     if (!HASH_ADDED(body)) {

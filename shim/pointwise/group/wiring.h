@@ -81,10 +81,11 @@ typedef struct {
 
 typedef struct {
     UT_hash_handle hh;
-    bool pinned;    /* a kernel was ordered for it */
-    uint32_t batch; /* the planner's: its place among the current group's batches */
-    uint32_t packs; /* the sets of lanes that a thread has in flight */
-    uint32_t size;  /* of the fields */
+    bool pinned;     /* a kernel was ordered for it */
+    uint32_t batch;  /* the planner's: its place among the current group's batches */
+    uint32_t weight; /* a rough length of the machine code for one pack */
+    uint32_t packs;  /* the sets of lanes that a thread has in flight */
+    uint32_t size;   /* of the fields */
     uint32_t field_count;
     LoopField *fields;
     const Code *code;
