@@ -412,6 +412,6 @@ CASE(device_memory_is_small_and_given_back) {
     CHECK(cuMemGetInfo(&after, &total));
     EXPECT(after + (64 << 20) > before);
     hold();
-    EXPECT(exhaust_memory() >= available);
+    EXPECT(exhaust_memory() + 4 >= available); /* loaded code stays */
     run_passes(plain_chain);
 }
