@@ -5,28 +5,7 @@
 #ifndef TGSHIM_FUSE_H
 #define TGSHIM_FUSE_H
 
-#include "op.h"
-
-/* A longest stretch of candidates, at one place in one trace. */
-typedef struct {
-    const Op *ops;
-    uint32_t count;
-    uint32_t trace, position; /* for reports */
-    uint64_t since;           /* lifetimes_now() at the last cut or break */
-    uint64_t until;           /* the mark of the op that follows, or lifetimes_now() */
-    CUcontext context;
-    CUstream stream;
-} Run;
-
-/* The ops stay valid until the next call with the same memo. */
-typedef struct {
-    const Op *const *ops;
-    uint32_t count;
-    uint32_t fused_ops, fused_kernels; /* so many of the run's ops became so many kernels */
-    uint64_t bytes_before, bytes_after;
-    bool settled; /* nothing is waiting for the compiler or for certification */
-    bool direct;  /* a TGSHIM_VERIFY check: submit these ops once, and build no graph of them */
-} Fused;
+#include "pointwise/group/run.h"
 
 /* What the stage remembers about one run, so that the next pass only checks guards. */
 typedef struct FuseMemo FuseMemo;
@@ -44,11 +23,11 @@ void fuse_memo_free(FuseMemo *memo);
 
 /* Without the queue's lock, from a hook, in the program's current context: */
 
-/* Wakes the helper thread, which compiles, loads and certifies what has been ordered. It costs one
- * load when nothing has. It waits for the helper only with TGSHIM_COMPILE=sync. */
+/* Wakes the worker thread, which compiles, loads and certifies what has been ordered. It costs one
+ * load when nothing has. It waits for the worker only with TGSHIM_COMPILE=sync. */
 void fuse_service(void);
 
-/* Between these two the helper keeps off the device. They nest, and fuse_suspend() waits only for
+/* Between these two the worker keeps off the device. They nest, and fuse_suspend() waits only for
  * the certification under way, if that makes progress. They surround the program's own
  * stream captures, and the three calls below. Another thread may make the second call. */
 void fuse_suspend(void);

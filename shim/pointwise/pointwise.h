@@ -60,6 +60,10 @@ typedef struct Formula {
     uint8_t chunk;         /* if not 0, it only copies, so many adjacent elements at a time */
 } Formula;
 
+static inline uint32_t operand_width(const Formula *formula, uint32_t operand) {
+    return type_bytes(formula->types[operand]);
+}
+
 typedef struct {
     CUdeviceptr address;
     int64_t strides[MAX_RANK]; /* in bytes, innermost first; 0 is a broadcast */

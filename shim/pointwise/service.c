@@ -1,4 +1,4 @@
-/* The half of fuse.h that runs without the queue's lock. All the work is the helper thread's, as
+/* The half of fuse.h that runs without the queue's lock. All the work is the worker thread's, as
  * loading a module or freeing memory can wait for the program's kernels: in a hook that would stall
  * a step, or hang a program whose kernel waits for its host. */
 #include "fuse.h"
@@ -15,7 +15,7 @@
 
 #include <errno.h>
 
-/* Among the threads that take the helper's place while it is suspended. */
+/* Among the threads that take the worker's place while it is suspended. */
 static pthread_mutex_t standing_in = PTHREAD_MUTEX_INITIALIZER;
 
 static void save_retired(char *disk_key) {

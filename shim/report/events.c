@@ -1,6 +1,7 @@
 #include "report/events.h"
 
 #include "options.h"
+#include "report/figures.h"
 #include "report/journal.h"
 #include "report/profile.h"
 #include "report/sites.h"
@@ -22,10 +23,6 @@ static struct {
     } cuts[REASON_COUNT];
 } recent;
 
-static uint64_t ops_so_far(void) {
-    return __atomic_load_n(&totals.ops, __ATOMIC_RELAXED);
-}
-
 /* The end of the run, or of an epoch, should not rename the end of every pass before it. */
 static void note_ending(TraceRow *trace, const ReasonWords *reason, const SiteRow *site) {
     if (!trace->cyclic && (trace->passes & (trace->passes - 1)) == 0) {
@@ -36,7 +33,7 @@ static void note_ending(TraceRow *trace, const ReasonWords *reason, const SiteRo
 
 /* .item() is an asynchronous copy and then a wait. That is one break, and no cut. */
 static void absorb_into_break(const BreakRow *row) {
-    uint64_t ops = ops_so_far();
+    uint64_t ops = tally_read(&totals.ops);
     if (recent.pass && recent.ops_at_pass == ops)
         note_ending(recent.pass, row->reason, row->site);
     bool is_copy = row->reason == WORDS_OF(SCALAR_READ) || row->reason == WORDS_OF(READ_BACK) ||
@@ -98,7 +95,7 @@ void report_cut(Reason cause, const char *call) {
         recent.cuts[cause].call = call;
     }
     recent.cut = row;
-    recent.ops_at_cut = ops_so_far();
+    recent.ops_at_cut = tally_read(&totals.ops);
     /* It is logged the second time, when the first has not turned out to be part of a break. */
     Text *log = row && ++row->count == 2 && !row->row.scratch++ ? journal_log(LOG_GRAPHS) : NULL;
     if (log) {
@@ -194,7 +191,7 @@ void report_pass(uint32_t trace) {
         uint64_t now = MAX(journal_now(), recent.boundary_ns);
         row->passes++;
         row->steady_passes++;
-        recent.ops_at_pass = ops_so_far();
+        recent.ops_at_pass = tally_read(&totals.ops);
         if (recent.cut && recent.ops_at_cut == recent.ops_at_pass)
             note_ending(row, recent.cut->reason, NULL);
         journal_span(&(Span){recent.boundary_ns, now - recent.boundary_ns, .trace = row});

@@ -25,6 +25,12 @@ typedef struct {
 
 extern Totals totals;
 
+/* A report must never wait for that lock. Each word is read whole, and one that is a moment old
+ * does no harm. */
+static inline uint64_t tally_read(const uint64_t *count) {
+    return __atomic_load_n(count, __ATOMIC_RELAXED);
+}
+
 /* Where the calling thread is, in the user's code. 0 is unknown. It costs under a microsecond. */
 typedef uint32_t Site;
 Site site_here(void);

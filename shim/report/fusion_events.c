@@ -2,6 +2,7 @@
 #include "report/events.h"
 
 #include "options.h"
+#include "report/figures.h"
 #include "report/journal.h"
 #include "report/wording.h"
 

@@ -233,17 +233,17 @@ void journal_start(void) {
     journal_lock();
     state.started_ns = now_ns();
     const ProcessRow *early = journal_process();
-    journal_row(ROW_PROCESS,
-                &(ProcessRow){
-                    .pid = (uint64_t)getpid(),
-                    .host = journal_text(host_name(host)),
-                    .started_ms = (uint64_t)wall.tv_sec * 1000 + (uint64_t)wall.tv_nsec / 1000000,
-                    .rank = journal_text(process_rank()),
-                    .job = journal_text(describe_job(job, sizeof job)),
-                    .command = journal_text(command_line),
-                    .mode = journal_text(options_mode_name()),
-                    .inactive = early->inactive,
-                    .detail = early->detail,
-                });
+    journal_row(ROW_PROCESS, &(ProcessRow){
+                                 .pid = (uint64_t)getpid(),
+                                 .host = journal_text(host_name(host)),
+                                 .started_ms = (uint64_t)wall.tv_sec * 1000 +
+                                               (uint64_t)wall.tv_nsec / MILLISECOND,
+                                 .rank = journal_text(process_rank()),
+                                 .job = journal_text(describe_job(job, sizeof job)),
+                                 .command = journal_text(command_line),
+                                 .mode = journal_text(options_mode_name()),
+                                 .inactive = early->inactive,
+                                 .detail = early->detail,
+                             });
     journal_unlock();
 }

@@ -157,7 +157,9 @@ static ShortName as_written(Word word) {
 }
 
 ShortName short_name(const char *mangled) {
-    const char *cursor = mangled ? mangled : "?";
+    if (!mangled)
+        return (ShortName){"?"};
+    const char *cursor = mangled;
     Word function = {cursor, strnlen(cursor, sizeof(ShortName))};
     if (strncmp(cursor, "_Z", 2) != 0 || !next_word(&cursor, &function))
         return as_written(function);

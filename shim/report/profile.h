@@ -4,8 +4,9 @@
 #ifndef TGSHIM_REPORT_PROFILE_H
 #define TGSHIM_REPORT_PROFILE_H
 
-#include "report/events.h"
 #include "report/rows.h"
+
+#include <cuda.h>
 
 /* Without the journal's lock: */
 

@@ -62,7 +62,6 @@
       "Harmless if it is rare. If every step pauses there, raise TGSHIM_HOLD_US.") \
     X(NO_MEMORY, "no_memory", "out of memory", "") \
     X(LIMIT, "limit", "one of the shim's limits was reached", "") \
-    X(NOT_FASTER, "not_faster", "measured no faster with the shim", "") \
     X(OLD_DRIVER, "old_driver", "the driver is older than CUDA 12.4", \
       "Update the NVIDIA driver to release 550 or later.") \
     X(PRIVATE_CLIENT, "private_client", "OptiX, a video codec or TensorRT is in use", "") \

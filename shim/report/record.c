@@ -24,13 +24,9 @@ static struct {
     size_t size, whole_size;
 } record;
 
-static void add_literal(Text *text, const char *literal) {
-    text_raw(text, literal, strlen(literal));
-}
-
 /* A field that is zero or null is left out. */
 static void add_row(Text *text, const Schema *schema, const Row *row) {
-    add_literal(text, "{\"type\":");
+    text_literal(text, "{\"type\":");
     text_json(text, schema->name);
     for (size_t index = 0; index < schema->field_count; index++) {
         const Field *field = &schema->fields[index];
@@ -41,13 +37,13 @@ static void add_row(Text *text, const Schema *schema, const Row *row) {
         if (field->type == TYPE_TEXT || field->type == TYPE_REASON)
             text_json(text, field->type == TYPE_TEXT ? value.text : value.reason->name);
         else if (field->type == TYPE_FLAG)
-            add_literal(text, "true");
+            text_literal(text, "true");
         else if (field->type == TYPE_NUMBER)
             text_add(text, "%" PRIu64, MIN(value.number, (uint64_t)INT64_MAX));
         else
             text_add(text, "%" PRIu64, row_id(field_target(field), value.row));
     }
-    add_literal(text, "}\n");
+    text_literal(text, "}\n");
 }
 
 static uint64_t hash_row(const Schema *schema, const Row *row) {
@@ -78,7 +74,7 @@ static Text serialise(bool whole) {
         }
     }
     journal_unlock_unchanged();
-    add_literal(&text, "{\"type\":\"end\"}\n");
+    text_literal(&text, "{\"type\":\"end\"}\n");
     return text;
 }
 

@@ -15,8 +15,6 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#define SECOND_NS 1000000000ULL
-
 /* Writes grow rarer as the run grows older: each waits for a share of its age, within bounds. */
 typedef struct {
     uint64_t age_divisor, least_ns, most_ns;
@@ -32,9 +30,9 @@ static struct {
     uint64_t started_ns, activity;
     Rhythm writes, spans, samples;
 } report = {
-    .writes = {20, SECOND_NS / 4, 5 * SECOND_NS, 0},
-    .spans = {2, SECOND_NS, 600 * SECOND_NS, 0},
-    .samples = {25, SECOND_NS / 4, UINT64_MAX, 0},
+    .writes = {20, SECOND / 4, 5 * SECOND, 0},
+    .spans = {2, SECOND, 600 * SECOND, 0},
+    .samples = {25, SECOND / 4, UINT64_MAX, 0},
 };
 
 static bool is_due(Rhythm *rhythm, uint64_t age_ns) {
@@ -45,23 +43,17 @@ static bool is_due(Rhythm *rhythm, uint64_t age_ns) {
     return true;
 }
 
-/* The stages count under the queue's lock, which a report must never wait for. Each word is read
- * whole, and one that is a moment old does no harm. */
-static uint64_t peek(const uint64_t *count) {
-    return __atomic_load_n(count, __ATOMIC_RELAXED);
-}
-
 static uint64_t activity(void) {
-    return journal_activity() + peek(&totals.ops) + peek(&totals.submissions);
+    return journal_activity() + tally_read(&totals.ops) + tally_read(&totals.submissions);
 }
 
 static void take_counts(uint64_t age_ns, bool last) {
     TotalsRow *counted = journal_totals();
-#define COPY(type, name, rule) counted->name = peek(&totals.name);
+#define COPY(type, name, rule) counted->name = tally_read(&totals.name);
     COUNTED_FIELDS(COPY)
 #undef COPY
     FOR_ROWS(KernelRow, kernel, &journal, ROW_KERNEL)
-        kernel->launches = peek(&kernel->row.scratch);
+        kernel->launches = tally_read(&kernel->row.scratch);
     journal_process()->elapsed_ns = age_ns;
     journal_process()->finished = last;
     if (is_due(&report.spans, age_ns) || last)

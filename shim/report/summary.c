@@ -1,5 +1,6 @@
 #include "report/summary.h"
 
+#include "report/figures.h"
 #include "report/wording.h"
 
 #include <inttypes.h>

@@ -1,5 +1,7 @@
 #include "report/wording.h"
 
+#include "report/figures.h"
+
 #include <inttypes.h>
 #include <string.h>
 

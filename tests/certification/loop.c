@@ -8,7 +8,7 @@
  *   event         one of `events`
  *   at            after which step it happens; or `compile`: once NVRTC is loaded, and `delay`
  *                 milliseconds have passed
- *   settle        1 to wait, between steps, until the shim's helper thread has nothing to do */
+ *   settle        1 to wait, between steps, until the shim's compiler thread has nothing to do */
 #include "lookalike.h"
 
 #include <glob.h>
@@ -190,7 +190,7 @@ static void await_compiler(void) {
 }
 
 /* The process counts as idle once it has been asleep, but for this thread, at several looks. */
-static void await_idle_helper(void) {
+static void await_idle_worker(void) {
     for (int quiet = 0; quiet < 10; usleep(1000)) {
         glob_t threads;
         int awake = 0;
@@ -227,7 +227,7 @@ int main(int argc, char **argv) {
             happen(&works[devices - 1]);
         }
         if (number("settle", "0") && index + 1 < number("steps", "8"))
-            await_idle_helper();
+            await_idle_worker();
     }
     printf("%016llx\n", (unsigned long long)digest);
     return 0;

@@ -1,4 +1,5 @@
 /* The words of the reports: figures, escaping, wrapping and kernels' short names. */
+#include "report/figures.h"
 #include "report/names.h"
 #include "report/text.h"
 

@@ -3,6 +3,7 @@
 
 #include "document.h"
 #include "messages.h"
+#include "report/figures.h"
 #include "report/wording.h"
 
 #include <stdlib.h>

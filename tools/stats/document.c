@@ -16,7 +16,8 @@ json_t *document_said(Text *text) {
     return string;
 }
 
-json_t *document_string(const char *text) {
+/* A JSON string, or null. A name that was cut in the middle of a character is mended. */
+static json_t *document_string(const char *text) {
     json_t *string = text ? json_string(text) : json_null();
     if (string)
         return string;
@@ -29,7 +30,7 @@ json_t *document_string(const char *text) {
 static int append_bytes(const char *bytes, size_t length, void *text) {
     for (const char *control = NULL; (control = memchr(bytes, 0x7f, length)); bytes = control + 1) {
         text_raw(text, bytes, (size_t)(control - bytes));
-        text_raw(text, "\\u007f", strlen("\\u007f"));
+        text_literal(text, "\\u007f");
         length -= (size_t)(control - bytes) + 1;
     }
     text_raw(text, bytes, length);

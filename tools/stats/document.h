@@ -11,10 +11,7 @@
 json_t *document_of_run(const Run *run);
 json_t *document_totals(const Overview *overview);
 
-/* A JSON string, or null. A name that was cut in the middle of a character is mended. */
-json_t *document_string(const char *text);
-
-/* The same for what has been said into `text`, which is freed. */
+/* A JSON string of what has been said into `text`, which is freed. */
 json_t *document_said(Text *text);
 
 /* Appends the JSON, in ASCII, and releases it. */

@@ -2,6 +2,7 @@
 #include "views.h"
 
 #include "messages.h"
+#include "report/figures.h"
 #include "report/wording.h"
 
 #include <inttypes.h>

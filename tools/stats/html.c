@@ -16,10 +16,6 @@ EMBED(page_script, "tools/stats/page.js");
 
 enum { MOST_TRACES = 200 };
 
-static void add_markup(Text *text, const char *markup) {
-    text_raw(text, markup, strlen(markup));
-}
-
 /* Appends `content`, with the three characters that could start markup respelled, and frees it. */
 static void add_inert(Text *text, Text *content, const char *const spellings[3]) {
     static const char special[] = "<>&";
@@ -29,7 +25,7 @@ static void add_inert(Text *text, Text *content, const char *const spellings[3])
         text_raw(text, at, plain);
         at += plain;
         if (*at)
-            add_markup(text, spellings[strchr(special, *at++) - special]);
+            text_literal(text, spellings[strchr(special, *at++) - special]);
     }
     text_free(content);
 }
@@ -54,21 +50,21 @@ void view_html(Text *text, const Run *run) {
     static const char *const in_html[] = {"&lt;", "&gt;", "&amp;"};
     static const char *const in_json[] = {"\\u003c", "\\u003e", "\\u0026"};
     Text content = {0};
-    add_markup(text, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
-                     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-                     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-                     "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n<title>tgshim: ");
+    text_literal(text, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+                       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                       "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                       "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n<title>tgshim: ");
     text_add(&content, "%.80s", run->overview.process->command ?: "a program");
     add_inert(text, &content, in_html);
-    add_markup(text, "</title>\n<style>\n");
-    add_markup(text, page_style);
-    add_markup(text, "</style>\n<body>\n<noscript><pre>");
+    text_literal(text, "</title>\n<style>\n");
+    text_literal(text, page_style);
+    text_literal(text, "</style>\n<body>\n<noscript><pre>");
     summary_write(&content, &run->overview, true);
     add_inert(text, &content, in_html);
-    add_markup(text, "</pre></noscript>\n<script id=\"run\" type=\"application/json\">");
+    text_literal(text, "</pre></noscript>\n<script id=\"run\" type=\"application/json\">");
     document_write(&content, slimmed(document_of_run(run)), false);
     add_inert(text, &content, in_json);
-    add_markup(text, "</script>\n<script>\n");
-    add_markup(text, page_script);
-    add_markup(text, "</script>\n</body>\n</html>\n");
+    text_literal(text, "</script>\n<script>\n");
+    text_literal(text, page_script);
+    text_literal(text, "</script>\n</body>\n</html>\n");
 }

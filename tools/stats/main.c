@@ -1,6 +1,7 @@
 /* tgshim-stats: shows the record of a run. */
 #include "document.h"
 #include "messages.h"
+#include "report/figures.h"
 #include "report/summary.h"
 #include "tgshim.h"
 #include "views.h"

@@ -4,6 +4,7 @@
 
 #include "document.h"
 #include "messages.h"
+#include "report/figures.h"
 #include "report/wording.h"
 
 #include <inttypes.h>

@@ -39,6 +39,7 @@ static ReadResult fail(Reader *reader, ReadResult result, const char *format, ..
     return result;
 }
 
+/* GCC takes needed(malloc(...)) for a read of memory that was never written. */
 static char *new_line_buffer(void) {
     char *buffer = malloc(LONGEST_LINE + 2);
     return buffer ?: needed(NULL);

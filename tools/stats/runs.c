@@ -60,7 +60,7 @@ static void examine(Listing *listing, const char *folder, const char *name) {
     if (file && read_process(&found.head, file)) {
         found.process = ledger_row(&found.head, ROW_PROCESS, 0);
         found.modified_ns =
-            (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+            (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec;
         listing->records[listing->count++] = found;
     } else {
         if (is_file && strcmp(strrchr(name, '.') ?: "", RECORD_SUFFIX) == 0)
@@ -98,8 +98,8 @@ static bool ran_together(const Found *one, const Found *other) {
     const uint64_t slack_ms = 10; /* a file's time is coarse */
     return one->process->rank && other->process->rank &&
            same_text(one->process->job, other->process->job) &&
-           one->process->started_ms <= other->modified_ns / 1000000 + slack_ms &&
-           other->process->started_ms <= one->modified_ns / 1000000 + slack_ms &&
+           one->process->started_ms <= other->modified_ns / MILLISECOND + slack_ms &&
+           other->process->started_ms <= one->modified_ns / MILLISECOND + slack_ms &&
            !same_text(one->process->rank, other->process->rank);
 }
 

@@ -1,5 +1,5 @@
-/* Throughout, REASON_PENDING means that the helper was interrupted, and that no entry of the store
- * may be touched again. What is used outside the gate is always the helper's own copy. */
+/* Throughout, REASON_PENDING means that the worker was interrupted, and that no entry of the store
+ * may be touched again. What is used outside the gate is always the worker's own copy. */
 #include "pointwise/certify/build.h"
 
 #include "driver/real.h"

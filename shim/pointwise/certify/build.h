@@ -1,4 +1,4 @@
-/* The helper's job: takes an order through the disk cache, NVRTC and certification to a verdict. */
+/* The worker's job: takes an order through the disk cache, NVRTC and certification to a verdict. */
 #ifndef TGSHIM_POINTWISE_BUILD_H
 #define TGSHIM_POINTWISE_BUILD_H
 

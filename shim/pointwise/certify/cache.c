@@ -1,5 +1,6 @@
 #include "pointwise/certify/cache.h"
 
+#include "array.h"
 #include "pointwise/certify/cache_folder.h"
 #include "report/events.h"
 
@@ -148,8 +149,7 @@ typedef struct {
 } Listed;
 
 typedef struct {
-    Listed *entries;
-    size_t count;
+    ARRAY(Listed) entries;
     uint64_t bytes;
 } Listing;
 
@@ -161,7 +161,6 @@ static bool is_ours(const char *name, const char *suffix) {
 /* Lists the entries, as many as memory allows, and removes the drafts of killed processes. */
 static Listing list_entries(DIR *folder) {
     Listing listing = {0};
-    size_t capacity = 0;
     for (struct dirent *file; (file = readdir(folder));) {
         bool draft = is_ours(file->d_name, DRAFT_SUFFIX);
         struct stat status;
@@ -173,14 +172,9 @@ static Listing list_entries(DIR *folder) {
                 unlinkat(dirfd(folder), file->d_name, 0);
             continue;
         }
-        if (listing.count == capacity) {
-            capacity = MAX(2 * capacity, 256);
-            Listed *grown = reallocarray(listing.entries, capacity, sizeof *grown);
-            if (!grown)
-                break;
-            listing.entries = grown;
-        }
-        Listed *entry = &listing.entries[listing.count++];
+        Listed *entry = ARRAY_PUSH(listing.entries);
+        if (!entry)
+            break;
         *entry = (Listed){.used = status.st_mtime, .bytes = status.st_size};
         memcpy(entry->name, file->d_name, NAME_DIGITS + sizeof ENTRY_SUFFIX);
         listing.bytes += entry->bytes;
@@ -204,15 +198,15 @@ static void prune(int folder) {
     }
     Listing listing = list_entries(stream);
     closedir(stream);
-    if (listing.count)
-        qsort(listing.entries, listing.count, sizeof(Listed), most_recent_first);
+    if (listing.entries.count)
+        qsort(listing.entries.at, listing.entries.count, sizeof(Listed), most_recent_first);
     while (listing.bytes > CACHE_MAX_BYTES - CACHE_MAX_BYTES / PRUNE_SHARE ||
-           listing.count > CACHE_MAX_ENTRIES - CACHE_MAX_ENTRIES / PRUNE_SHARE) {
-        const Listed *oldest = &listing.entries[--listing.count];
+           listing.entries.count > CACHE_MAX_ENTRIES - CACHE_MAX_ENTRIES / PRUNE_SHARE) {
+        const Listed *oldest = &listing.entries.at[--listing.entries.count];
         unlinkat(folder, oldest->name, 0);
         listing.bytes -= oldest->bytes;
     }
-    free(listing.entries);
+    ARRAY_FREE(listing.entries);
     cache.pruned = true;
     cache.bytes_added = cache.entries_added = 0;
 }

@@ -1,10 +1,11 @@
 #include "pointwise/certify/cache_folder.h"
 
+#include "report/paths.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static bool join(char path[PATH_MAX], const char *head, const char *tail) {
@@ -31,12 +32,9 @@ bool cache_is_private(const struct stat *status) {
 
 /* Failures show when the folder is opened. */
 static void make_folders(const char *path) {
-    char parent[PATH_MAX];
-    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
-        mkdir(parent, 0700);
-    }
-    mkdir(path, 0700);
+    char inside[PATH_MAX];
+    if (join(inside, path, ""))
+        path_make_folders(inside);
 }
 
 int cache_folder_open(const char *path, bool create, const char **problem) {

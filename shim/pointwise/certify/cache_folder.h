@@ -1,4 +1,5 @@
-/* Where the disk cache lies, and whether it may be trusted. It needs only the C library. */
+/* Where the disk cache lies, and whether it may be trusted. With report/paths.c it needs only the C
+ * library. */
 #ifndef TGSHIM_POINTWISE_CACHE_FOLDER_H
 #define TGSHIM_POINTWISE_CACHE_FOLDER_H
 

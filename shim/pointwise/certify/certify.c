@@ -49,7 +49,7 @@ static Item lay_out(Trial *trial, const Item *sample, uint64_t count) {
     Item item = {.formula = sample->formula, .rank = 1, .sizes = {count}};
     memcpy(item.scalars, sample->scalars, sizeof item.scalars);
     for (uint32_t operand = 0; operand <= formula->input_count; operand++) {
-        uint32_t bytes = type_bytes(formula->types[operand]);
+        uint32_t bytes = operand_width(formula, operand);
         if (operand == 1 && formula->in_place)
             item.operands[operand] = item.operands[0];
         else if (operand && formula->single_inputs >> (operand - 1) & 1)
@@ -173,7 +173,7 @@ static bool wants_bulk(const Examination *exam, uint64_t deadline_ns) {
 static Reason try_bulk(Examination *exam) {
     uint64_t bytes = 0;
     for (uint32_t operand = 0; operand <= exam->formula->input_count; operand++)
-        bytes += type_bytes(exam->formula->types[operand]);
+        bytes += operand_width(exam->formula, operand);
     uint64_t most = TRIAL_MAX_BYTES / 4 / bytes / FULL * FULL;
 
     uint64_t deadline_ns = trial_device_ns(exam->trial) + BULK_BUDGET_NS;
@@ -192,7 +192,7 @@ static Reason try_bulk(Examination *exam) {
 
 static Reason examine(Examination *exam) {
     const Formula *formula = exam->formula;
-    bool enumerable = formula->input_count == 1 && type_bytes(formula->types[1]) == 2;
+    bool enumerable = formula->input_count == 1 && operand_width(formula, 1) == 2;
     Reason outcome = try_values(exam);
     if (!outcome)
         outcome = try_scalars(exam);

@@ -1,5 +1,5 @@
 /* Certification: which trials a formula's candidates, and then a fused kernel, must pass. It runs
- * on the helper thread, inside its gate, with the device entered. A verdict is a Reason, as
+ * on the worker thread, inside its gate, with the device entered. A verdict is a Reason, as
  * trial_run_rival() gives them. */
 #ifndef TGSHIM_POINTWISE_CERTIFY_H
 #define TGSHIM_POINTWISE_CERTIFY_H

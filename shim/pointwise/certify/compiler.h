@@ -1,4 +1,4 @@
-/* NVRTC, for the helper thread alone, outside its gate. */
+/* NVRTC, for the worker thread alone, outside its gate. */
 #ifndef TGSHIM_POINTWISE_COMPILER_H
 #define TGSHIM_POINTWISE_COMPILER_H
 

@@ -9,7 +9,7 @@
 
 /* The driver clamps this to its highest, so that our few blocks do not queue behind a backlog. */
 enum { STREAM_PRIORITY = -100 };
-enum { FIRST_NAP_NS = 20 * 1000, LONGEST_NAP_NS = 2 * 1000 * 1000 };
+enum { FIRST_NAP_NS = 20 * MICROSECOND, LONGEST_NAP_NS = 2 * MILLISECOND };
 
 static Device *devices;
 

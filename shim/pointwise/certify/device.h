@@ -1,5 +1,5 @@
 /* What the shim keeps in each of the program's contexts to certify with: a private stream that
- * synchronises with no other, and scratch memory. It belongs to the helper inside its gate, and to
+ * synchronises with no other, and scratch memory. It belongs to the worker inside its gate, and to
  * whoever has suspended it. */
 #ifndef TGSHIM_POINTWISE_DEVICE_H
 #define TGSHIM_POINTWISE_DEVICE_H

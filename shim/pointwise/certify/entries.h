@@ -1,5 +1,5 @@
-/* The store's entries, as the helper thread sees them from inside its gate. What the comments do
- * not give to the helper or to a lock never changes once an entry is in the store. */
+/* The store's entries, as the worker thread sees them from inside its gate. What the comments do
+ * not give to the worker or to a lock never changes once an entry is in the store. */
 #ifndef TGSHIM_POINTWISE_ENTRIES_H
 #define TGSHIM_POINTWISE_ENTRIES_H
 
@@ -21,7 +21,7 @@ struct Certificate {
     char *key;      /* the formula, its candidates and the build of the original kernel */
     bool cacheable; /* that build is known */
     _Atomic Reason state;
-    uint32_t candidate; /* the helper's: the one that was certified */
+    uint32_t candidate; /* the worker's: the one that was certified */
     UT_hash_handle hh;
 };
 
@@ -33,7 +33,7 @@ struct FusedKernel {
     _Atomic Reason state;
     struct FusedKernel *next;
 
-    /* The helper's. `code` is set before the state first becomes REASON_NONE. */
+    /* The worker's. `code` is set before the state first becomes REASON_NONE. */
     Kernel *code;
     size_t code_bytes;
     char *disk_key; /* kept only for TGSHIM_VERIFY, and taken when the kernel is retired */
@@ -59,7 +59,7 @@ void store_settle(FusedKernel *kernel, Reason state);
 /* The disk key of a kernel that TGSHIM_VERIFY has retired, once. The caller frees it. */
 char *store_take_retired(void);
 
-/* With the helper out: drops every certificate, and every kernel but those that are loaded in a
+/* With the worker out: drops every certificate, and every kernel but those that are loaded in a
  * context other than `context`. An equal order finds those again. */
 void store_forget(CUcontext context);
 

@@ -8,7 +8,7 @@
 
 Extent operand_extent(const Item *item, uint32_t operand) {
     const Operand *view = &item->operands[operand];
-    Extent extent = {view->address, view->address + type_bytes(item->formula->types[operand])};
+    Extent extent = {view->address, view->address + operand_width(item->formula, operand)};
     for (uint32_t axis = 0; axis < item->rank; axis++) {
         if (item->sizes[axis] == 0)
             return (Extent){view->address, view->address};

@@ -47,9 +47,9 @@ void fence_leave(void) {
 }
 
 /* Exit. Handlers run newest first, and NVRTC registers thousands as it compiles, so no handler of
- * ours could stay in front. Instead each of its own stops the helper first. */
+ * ours could stay in front. Instead each of its own stops the worker first. */
 
-static void stop_helper(void *unused) {
+static void stop_worker(void *unused) {
     (void)unused;
     if (!process_forked)
         worker_stop();
@@ -63,7 +63,7 @@ typedef struct {
 static void stop_then_destroy(void *opaque) {
     Destructor destructor = *(Destructor *)opaque;
     free(opaque);
-    stop_helper(NULL);
+    stop_worker(NULL);
     destructor.destroy(destructor.object);
 }
 
@@ -77,15 +77,15 @@ static int fenced_cxa_atexit(void (*destroy)(void *), void *object, void *librar
 
 /* The first handler is for an exit that begins meanwhile: nothing may be compiled after that. */
 void *fence_dlopen(const char *path, int flags) {
-    void *library = __cxa_atexit(stop_helper, NULL, NULL) == 0 ? dlopen(path, flags) : NULL;
-    return library && __cxa_atexit(stop_helper, NULL, NULL) == 0 ? library : NULL;
+    void *library = __cxa_atexit(stop_worker, NULL, NULL) == 0 ? dlopen(path, flags) : NULL;
+    return library && __cxa_atexit(stop_worker, NULL, NULL) == 0 ? library : NULL;
 }
 
 /* That leaves the moment of loading NVRTC. But exit() runs its own thread's thread-local
  * destructors before any handler, and it is nearly always the main thread that exits. */
 __attribute__((constructor)) static void watch_main_exit(void) {
     if (syscall(SYS_gettid) == getpid())
-        __cxa_thread_atexit_impl(stop_helper, NULL, &fence);
+        __cxa_thread_atexit_impl(stop_worker, NULL, &fence);
 }
 
 /* The state of the process. */

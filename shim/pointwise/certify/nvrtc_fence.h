@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-/* The helper makes every call of NVRTC, and loads it, between these two. fork() waits for it. */
+/* The worker makes every call of NVRTC, and loads it, between these two. fork() waits for it. */
 void fence_enter(void);
 void fence_leave(void);
 
@@ -16,7 +16,7 @@ void fence_leave(void);
 void *fence_dlopen(const char *path, int flags);
 
 /* Once NVRTC is loaded, given any address in it: its calls that would change the whole process do
- * nothing inside the fence, and the helper is stopped before any of its destructors runs. The
+ * nothing inside the fence, and the worker is stopped before any of its destructors runs. The
  * program's own use of NVRTC is as before. If this fails, nothing may be compiled. */
 bool fence_raise(const void *nvrtc);
 

@@ -1,7 +1,7 @@
 /* The kernel store: source goes in, and a kernel that may be trusted comes out.
  *
  * Nothing here waits, reads a file or calls the driver, so it can be asked with the queue's lock
- * held. A question that has no answer yet becomes work for the helper thread, which the next
+ * held. A question that has no answer yet becomes work for the worker thread, which the next
  * fuse_service() wakes. Every pointer that the store hands out stays valid until fuse_forget(), and
  * no kernel is unloaded before then, so a graph never outlives its code.
  *
@@ -37,7 +37,7 @@ typedef struct {
     uint32_t ingredient_count;
     uint64_t bytes_saved; /* the most goes first */
 
-    /* Describes a miniature of the group for one round of certification. It runs on the helper
+    /* Describes a miniature of the group for one round of certification. It runs on the worker
      * thread with no lock, so `recipe` must be the order's own. False refuses the kernel. */
     bool (*stage)(const void *recipe, Kernel *fused, Trial *trial);
     void (*release)(void *recipe);

@@ -1,5 +1,6 @@
 #include "pointwise/certify/trial.h"
 
+#include "array.h"
 #include "driver/real.h"
 #include "pointwise/certify/device.h"
 #include "pointwise/certify/values.h"
@@ -13,8 +14,7 @@
 enum { GUARD_BYTES = 256, MAX_LAUNCH_BYTES = 32 << 20 };
 
 typedef struct {
-    Op *ops;
-    uint32_t count, capacity;
+    ARRAY(Op) ops;
     size_t bytes;
 } Launches;
 
@@ -48,27 +48,19 @@ Reason trial_fail(Trial *trial, Reason reason, const char *detail) {
 }
 
 static void clear_launches(Launches *launches) {
-    while (launches->count)
-        op_release(&launches->ops[--launches->count]);
+    while (launches->ops.count)
+        op_release(&launches->ops.at[--launches->ops.count]);
     launches->bytes = 0;
 }
 
 static Op *add_launch(Trial *trial, Launches *launches, const Op *op) {
-    if (launches->count == launches->capacity) {
-        uint32_t capacity = MAX(2 * launches->capacity, 16);
-        Op *grown = reallocarray(launches->ops, capacity, sizeof *grown);
-        if (grown) {
-            launches->ops = grown;
-            launches->capacity = capacity;
-        }
-    }
     launches->bytes += sizeof *op + op->size;
-    if (launches->count == launches->capacity || launches->bytes > MAX_LAUNCH_BYTES ||
-        !op_clone(&launches->ops[launches->count], op)) {
+    if (!ARRAY_RESERVE(launches->ops, 1) || launches->bytes > MAX_LAUNCH_BYTES ||
+        !op_clone(&launches->ops.at[launches->ops.count], op)) {
         trial_fail(trial, REASON_NO_MEMORY, "no memory for a trial's launches");
         return NULL;
     }
-    return &launches->ops[launches->count++];
+    return &launches->ops.at[launches->ops.count++];
 }
 
 Trial *trial_create(Device *device, const Op *const *models, uint32_t model_count) {
@@ -83,8 +75,13 @@ Trial *trial_create(Device *device, const Op *const *models, uint32_t model_coun
 void trial_destroy(Trial *trial) {
     clear_launches(&trial->originals);
     clear_launches(&trial->rivals);
-    void *blocks[] = {trial->originals.ops, trial->rivals.ops, trial->initial, trial->expected,
-                      trial->found,         trial->marks,      trial};
+    void *blocks[] = {trial->originals.ops.at,
+                      trial->rivals.ops.at,
+                      trial->initial,
+                      trial->expected,
+                      trial->found,
+                      trial->marks,
+                      trial};
     for (size_t index = 0; index < COUNT_OF(blocks); index++)
         free(blocks[index]);
 }
@@ -185,7 +182,7 @@ static uint64_t draw(Trial *trial, const Formula *formula, uint32_t input, uint6
 
 /* Gives values to the elements that nothing has filled or written yet. */
 static void fill_input(Trial *trial, const Item *item, uint32_t input, Fill fill) {
-    uint32_t bytes = type_bytes(item->formula->types[1 + input]);
+    uint32_t bytes = operand_width(item->formula, 1 + input);
     int64_t stride = item->operands[1 + input].strides[0];
     uint32_t edges = fill == FILL_CROSSED ? edges_to_cross(item) : 0;
     uint64_t position = 0;
@@ -216,7 +213,7 @@ static bool is_within_scratch(const Trial *trial, const Item *item) {
         for (uint32_t axis = 0; axis < item->rank; axis++)
             steps |= item->operands[operand].strides[axis];
         if (extent.start < base || extent.start >= extent.end || extent.end > base + trial->used ||
-            steps % type_bytes(item->formula->types[operand]))
+            steps % operand_width(item->formula, operand))
             return false;
     }
     return true;
@@ -230,7 +227,7 @@ bool trial_offer(Trial *trial, uint32_t ingredient, const Item *item, bool kept,
     if (!launch)
         return false;
     if (!pointwise_encode(launch, item)) {
-        op_release(&trial->originals.ops[--trial->originals.count]);
+        op_release(&trial->originals.ops.at[--trial->originals.ops.count]);
         return false;
     }
     for (uint32_t input = 0; input < item->formula->input_count; input++)
@@ -258,8 +255,8 @@ static Reason run(Trial *trial, const Launches *launches, uint8_t *outcome) {
     uint64_t began = now_ns();
     CUresult result =
         real.cuMemcpyHtoDAsync(device->scratch, trial->initial, trial->used, device->stream);
-    for (uint32_t index = 0; index < launches->count && !result; index++) {
-        const Op *op = &launches->ops[index];
+    for (uint32_t index = 0; index < launches->ops.count && !result; index++) {
+        const Op *op = &launches->ops.at[index];
         result = op_launch(op, device->stream);
         if (op->token.kernel && !result)
             report_trial(op->token.kernel->name);

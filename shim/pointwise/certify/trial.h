@@ -31,7 +31,7 @@ void trial_original(Trial *trial, uint32_t ingredient, const Item *item, bool ke
 /* The rival's next launch. The op is copied. */
 void trial_rival(Trial *trial, const Op *op);
 
-/* For the certifier, on the helper thread, with the device entered: */
+/* For the certifier, on the worker thread, with the device entered: */
 
 struct Device;
 

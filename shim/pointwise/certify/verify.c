@@ -1,6 +1,6 @@
 /* A check takes two equal regions of its context's arena. The first is a copy of the items' memory,
  * on which the fused kernel runs; the second receives what the original ops left in the live
- * memory. Its last op writes a serial number to a stamp, which is how the helper learns that it has
+ * memory. Its last op writes a serial number to a stamp, which is how the worker learns that it has
  * run. */
 #include "pointwise/certify/verify.h"
 

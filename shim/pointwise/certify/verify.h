@@ -4,7 +4,7 @@
  *
  *     check.before, the fused launch on the copy, the original ops, check.after
  *
- * So the program gets the original's result. The helper thread reads the verdict later; until then
+ * So the program gets the original's result. The worker thread reads the verdict later; until then
  * the kernel is REASON_PENDING, and after a mismatch REASON_VERIFY_MISMATCH, on disk too.
  * Call these with the queue's lock held. They do not wait. */
 #ifndef TGSHIM_POINTWISE_VERIFY_H
@@ -31,7 +31,7 @@ typedef enum {
 VerifyStart verify_start(FusedKernel *kernel, Item *items, const bool *kept, uint32_t count,
                          Check *check);
 
-/* For the helper inside its gate, or whoever has suspended it: */
+/* For the worker inside its gate, or whoever has suspended it: */
 
 /* Judges the checks that have run. Returns when the oldest of the others began, or 0 if none. */
 uint64_t verify_collect(void);

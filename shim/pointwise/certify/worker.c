@@ -3,6 +3,7 @@
 #include "pointwise/certify/worker.h"
 
 #include "driver/real.h"
+#include "lock.h"
 #include "process.h"
 
 #include <limits.h>
@@ -10,7 +11,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { FOREVER = 0, SOON_MS = 1, NOW_AND_THEN_MS = 100, STOP_PATIENCE_S = 60 };
+#define SOON MILLISECOND
+#define NOW_AND_THEN (100 * MILLISECOND)
+
+enum { STOP_PATIENCE_S = 60 };
 typedef enum { UNSTARTED, STARTING, RUNNING, ENDED } Life;
 
 static struct {
@@ -29,15 +33,9 @@ static void announce(void) {
     syscall(SYS_futex, &worker.changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static void await_change(uint32_t seen, long milliseconds) {
-    struct timespec limit = {.tv_nsec = milliseconds * MILLISECOND};
-    syscall(SYS_futex, &worker.changes, FUTEX_WAIT_PRIVATE, seen,
-            milliseconds == FOREVER ? NULL : &limit, NULL, 0);
-}
-
-#define AWAIT(condition, look_again_ms)                                       \
+#define AWAIT(condition, look_again_ns)                                       \
     for (uint32_t seen = worker.changes; !(condition); seen = worker.changes) \
-    await_change(seen, look_again_ms)
+    futex_wait(&worker.changes, seen, look_again_ns)
 
 static bool has_passed(uint64_t since, uint64_t seconds) {
     return now_ns() > since + seconds * SECOND;
@@ -99,7 +97,7 @@ static void *work(void *unused) {
         if (left == WORK_DONE) {
             AWAIT(worker.asked != asked || worker.stopping, FOREVER);
         } else if (left != WORK_MORE) {
-            await_change(worker.changes, left == WORK_WAITING ? SOON_MS : NOW_AND_THEN_MS);
+            futex_wait(&worker.changes, worker.changes, left == WORK_WAITING ? SOON : NOW_AND_THEN);
         }
     }
     worker.life = ENDED;
@@ -124,7 +122,7 @@ bool worker_await(void) {
     uint64_t asked = worker.asked;
     AWAIT(worker.answered >= asked || worker.suspensions || worker.stopping ||
               worker.life == UNSTARTED || is_stuck(),
-          NOW_AND_THEN_MS);
+          NOW_AND_THEN);
     return worker.answered >= asked;
 }
 
@@ -149,7 +147,7 @@ bool worker_is_out(bool insist) {
             return true;
         if (!insist && is_stuck())
             return false;
-        await_change(seen, NOW_AND_THEN_MS);
+        futex_wait(&worker.changes, seen, NOW_AND_THEN);
     }
 }
 
@@ -167,7 +165,7 @@ bool worker_stop(void) {
     announce();
     AWAIT(worker.life == ENDED || worker.life == UNSTARTED || is_stuck() ||
               (first_asked && has_passed(first_asked, STOP_PATIENCE_S)),
-          NOW_AND_THEN_MS);
+          NOW_AND_THEN);
 
     /* It is still to run the destructors of NVRTC's thread-local variables. */
     if (worker.life == ENDED && !atomic_flag_test_and_set(&joined))

@@ -1,8 +1,9 @@
-/* The helper thread, and the gate that keeps it away from the device when it must be.
+/* The worker, which the manual calls the compiler thread, and the gate that keeps it off the
+ * device.
  *
- * Inside the gate the helper may call the driver and touch the store's entries. It steps out for
+ * Inside the gate the worker may call the driver and touch the store's entries. It steps out for
  * everything slow that needs neither: NVRTC and files. So whoever suspends it waits for a few small
- * kernels at most. Nobody waits for ever: the helper's work can be queued behind a kernel that
+ * kernels at most. Nobody waits for ever: the worker's work can be queued behind a kernel that
  * waits for the very thread that would wait here. */
 #ifndef TGSHIM_POINTWISE_WORKER_H
 #define TGSHIM_POINTWISE_WORKER_H
@@ -18,17 +19,17 @@ typedef enum {
     WORK_OVERDUE, /* call again now and then, but let nobody wait for it */
 } WorkLeft;
 
-/* One step of the helper's work. It starts and ends inside the gate. */
+/* One step of the worker's work. It starts and ends inside the gate. */
 typedef WorkLeft WorkStep(void);
 
-/* Has the helper call `step` until all is done, starting it if need be. False if it cannot start.
+/* Has the worker call `step` until all is done, starting it if need be. False if it cannot start.
  */
 bool worker_wake(WorkStep *step);
 
 /* Waits until it has done all that it was woken for. False if it is suspended or stuck. */
 bool worker_await(void);
 
-/* Closes the gate, and waits for the helper to step out. They nest. */
+/* Closes the gate, and waits for the worker to step out. They nest. */
 void worker_suspend(void);
 void worker_resume(void);
 
@@ -44,7 +45,7 @@ bool worker_stop(void);
 /* Whether something that began then has had all the patience there is. */
 bool worker_is_overdue(uint64_t since_ns);
 
-/* On the helper: */
+/* On the worker: */
 
 void worker_step_out(void);
 

@@ -9,9 +9,9 @@
 #ifndef TGSHIM_POINTWISE_IR_H
 #define TGSHIM_POINTWISE_IR_H
 
-#include "fuse.h"
 #include "pointwise/group/allocations.h"
 #include "pointwise/group/intervals.h"
+#include "pointwise/group/run.h"
 #include "pointwise/group/wiring.h"
 
 #define NONE UINT32_MAX

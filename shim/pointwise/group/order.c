@@ -45,7 +45,7 @@ static void fit_chunks(Shape *shape, const Sample *samples, uint32_t count) {
     for (const Sample *sample = samples; sample < samples + count; sample++) {
         const Formula *formula = sample->item.formula;
         for (uint32_t dimension = 0; formula->chunk && dimension < shape->rank; dimension++)
-            if (sample->item.operands[0].strides[dimension] == type_bytes(formula->types[0]))
+            if (sample->item.operands[0].strides[dimension] == operand_width(formula, 0))
                 shape->sizes[dimension] = align_up(shape->sizes[dimension], formula->chunk);
     }
 }

@@ -23,10 +23,6 @@ typedef struct {
     } dimensions[MAX_RANK];
 } View;
 
-static inline uint32_t operand_width(const Formula *formula, uint32_t operand) {
-    return type_bytes(formula->types[operand]);
-}
-
 static inline Shape item_shape(const Item *item) {
     Shape shape = {.rank = item->rank};
     __builtin_memcpy(shape.sizes, item->sizes, sizeof shape.sizes);

@@ -22,15 +22,6 @@ static struct {
     uint32_t added; /* since the last trim */
 } interned;
 
-static unsigned hash_words(const void *key, size_t bytes) {
-    uint64_t hash = 0, word;
-    for (size_t offset = 0; offset < bytes; offset += sizeof word) {
-        memcpy(&word, (const char *)key + offset, sizeof word);
-        hash = hash_word(hash, word);
-    }
-    return (unsigned)hash;
-}
-
 /* Without `fields` it only counts. */
 static void add_field(Body *body, LoopFieldKind kind, uint32_t size, Source owner, uint32_t index) {
     body->size = (uint32_t)align_up(body->size, size);
@@ -143,7 +134,7 @@ static SLOW_PATH Body *new_body(const Code *code, size_t code_size, unsigned has
 
 Body *body_intern(const Code *code) {
     size_t size = offsetof(Code, instructions) + code->count * sizeof(Instruction);
-    unsigned hash = hash_words(code, size);
+    unsigned hash = (unsigned)hash_bytes(code, size);
     Body *body;
     HASH_FIND_BYHASHVALUE(hh, interned.bodies, code, size, hash, body);
     return body ? body : new_body(code, size, hash);
@@ -197,7 +188,7 @@ static SLOW_PATH Wiring *new_wiring(const Table *tables, uint32_t count, unsigne
 }
 
 Wiring *wiring_intern(const Table *tables, uint32_t count) {
-    unsigned hash = hash_words(tables, count * sizeof *tables);
+    unsigned hash = (unsigned)hash_bytes(tables, count * sizeof *tables);
     Wiring *wiring;
     HASH_FIND_BYHASHVALUE(hh, interned.wirings, tables, count * sizeof *tables, hash, wiring);
     return wiring ? wiring : new_wiring(tables, count, hash);

@@ -75,7 +75,7 @@ static void mask(const Layout *layout, const Op *op, uint8_t *bytes) {
 static bool encode(const Layout *layout, Op *launch, const Item *item) {
     (void)layout;
     Item chunks = *item;
-    if (!recount(&chunks, type_bytes(item->formula->types[0]), CHUNK_BYTES))
+    if (!recount(&chunks, operand_width(item->formula, 0), CHUNK_BYTES))
         return false;
     uint64_t count = item_elements(&chunks);
     if (count == 0 || count > INT32_MAX || !can_address(&chunks))
@@ -89,7 +89,7 @@ static bool encode(const Layout *layout, Op *launch, const Item *item) {
 }
 
 static bool retype(Item *item, ScalarType type) {
-    if (!recount(item, type_bytes(item->formula->types[0]), type_bytes(type)))
+    if (!recount(item, operand_width(item->formula, 0), type_bytes(type)))
         return false;
     item->formula = &formulas[type];
     return true;

@@ -150,7 +150,7 @@ static Reason decode_types(const Layout *layout, const Op *op, ScalarType *types
 static bool can_address(const Layout *layout, const Item *item) {
     const ElementwiseLayout *at = &layout->elementwise;
     for (uint32_t operand = 0; operand < operand_count(layout); operand++) {
-        uint32_t bytes = type_bytes(item->formula->types[operand]);
+        uint32_t bytes = operand_width(item->formula, operand);
         if (item->operands[operand].address & (bytes * at->vector_width - 1) ||
             (at->indexer && !indexer_reaches(item, operand, bytes)))
             return false;
@@ -209,7 +209,7 @@ static bool encode(const Layout *layout, Op *launch, const Item *item) {
         return false;
 
     for (uint32_t operand = 0; operand < operand_count(layout); operand++) {
-        if (!at->indexer && !is_dense(item, operand, type_bytes(item->formula->types[operand])))
+        if (!at->indexer && !is_dense(item, operand, operand_width(item->formula, operand)))
             return false;
         set_argument(launch, at->pointers + 8 * operand, 8, item->operands[operand].address);
     }

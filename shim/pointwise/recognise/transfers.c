@@ -75,12 +75,12 @@ Reason transfer_decode(const Op *op, Item *item) {
 }
 
 bool transfer_retype(const Op *op, Item *item, ScalarType type) {
-    uint64_t bytes = item->sizes[0] * type_bytes(item->formula->types[0]);
+    uint64_t bytes = item->sizes[0] * operand_width(item->formula, 0);
     return describe(op, item, bytes, type);
 }
 
 bool transfer_encode(Op *launch, const Item *item) {
-    uint32_t size = type_bytes(item->formula->types[0]);
+    uint32_t size = operand_width(item->formula, 0);
     uint64_t bytes = item_elements(item) * size;
     const Operand *operands = item->operands;
     if (bytes == 0 || !is_dense(item, 0, size) || operands[0].address % unit_bytes(launch))
