@@ -105,9 +105,7 @@ class Plan:
 
     def rest(self) -> Iterator[Job]:
         """The other workloads against eager."""
-        names = (
-            "branch nested_modules bert_tiny mlp_pinned arma_gnn finetune_fused_adamw"
-        )
+        names = "branch nested_modules bert_tiny mlp_pinned arma_gnn finetune_fused_adamw"
         yield self.bench("bench-rest", "shim,warm-cache,replay", names)
 
     def peers_rest(self) -> Iterator[Job]:
