@@ -1,4 +1,4 @@
-"""What a program can do while the compiler thread compiles, and what the shim does without NVRTC."""
+"""What a program can do during a background compile, and what the shim does without NVRTC."""
 
 import pytest
 from certification.looping import PROGRAMS, asides, fused_steps, loop, totals
