@@ -43,6 +43,14 @@ static inline uint64_t hash_bytes(const void *bytes, size_t size) {
     return hash_word(hash_word(hash, word), 0);
 }
 
+/* For the timed waits of pthreads, which go by the wall clock. */
+static inline struct timespec deadline_after(time_t seconds) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += seconds;
+    return deadline;
+}
+
 static inline uint64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

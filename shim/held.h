@@ -2,7 +2,7 @@
 #ifndef TGSHIM_HELD_H
 #define TGSHIM_HELD_H
 
-#include "capture.h"
+#include "launch.h"
 
 #include <string.h>
 

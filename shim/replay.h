@@ -50,9 +50,4 @@ bool replay_launch(Graph *graph, CUstream stream);
 /* The graph may still be running. NULL is allowed. */
 void replay_destroy(Graph *graph);
 
-/* Adds to one of the report's totals, which another thread may be reading. */
-static inline void tally(uint64_t *total, uint64_t amount) {
-    __atomic_store_n(total, *total + amount, __ATOMIC_RELAXED);
-}
-
 #endif

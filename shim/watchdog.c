@@ -66,8 +66,6 @@ void watchdog_finish(void) {
     watchdog.finished = true;
     futex_wake(&watchdog.finished);
     watchdog_unpark();
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += 2;
+    struct timespec deadline = deadline_after(2);
     pthread_timedjoin_np(watchdog.thread, NULL, &deadline);
 }

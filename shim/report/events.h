@@ -31,6 +31,10 @@ static inline uint64_t tally_read(const uint64_t *count) {
     return __atomic_load_n(count, __ATOMIC_RELAXED);
 }
 
+static inline void tally(uint64_t *count, uint64_t amount) {
+    __atomic_store_n(count, *count + amount, __ATOMIC_RELAXED);
+}
+
 /* Where the calling thread is, in the user's code. 0 is unknown. It costs under a microsecond. */
 typedef uint32_t Site;
 Site site_here(void);
@@ -52,7 +56,7 @@ static inline void report_ran(Kernel *kernel) {
         return;
     if (UNLIKELY(!kernel->launches))
         kernel->launches = report_kernel(kernel->name);
-    __atomic_store_n(kernel->launches, *kernel->launches + 1, __ATOMIC_RELAXED);
+    tally(kernel->launches, 1);
 }
 
 /* The shim launched a kernel for itself, to certify or to verify. */

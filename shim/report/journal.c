@@ -38,9 +38,7 @@ void journal_lock(void) {
 }
 
 bool lock_or_give_up(pthread_mutex_t *lock) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += EXIT_PATIENCE_S;
+    struct timespec deadline = deadline_after(EXIT_PATIENCE_S);
     return pthread_mutex_timedlock(lock, &deadline) == 0;
 }
 

@@ -22,9 +22,7 @@ static _Thread_local bool inside_fence, held_for_fork;
 /* Fork. The wait is bounded, because fork() holds locks that NVRTC may want. */
 
 static void before_fork(void) {
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec += WORKER_PATIENCE_S;
+    struct timespec limit = deadline_after(WORKER_PATIENCE_S);
     held_for_fork = !process_forked && pthread_mutex_timedlock(&fence, &limit) == 0;
 }
 
