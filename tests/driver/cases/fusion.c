@@ -206,6 +206,11 @@ static void use_temporary(void) {
     add(result, middle, source);
 }
 
+/* The same opaque op on every pass. */
+static void read_temporary_if(bool odd) {
+    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+}
+
 FUSION_CASE(temporary_dropped) {
     (void)odd;
     report_allocation(middle, ROOM);
@@ -228,7 +233,7 @@ FUSION_CASE(temporary_freed_after_the_next_op) {
     use_temporary();
     if (!odd)
         report_free(middle, ROOM);
-    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+    read_temporary_if(odd);
     if (odd)
         report_free(middle, ROOM);
 }
@@ -251,14 +256,14 @@ FUSION_CASE(another_block_freed_in_its_place) {
     report_allocation(middle, ROOM);
     use_temporary();
     report_free(odd ? spare : middle, ROOM);
-    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+    read_temporary_if(odd);
 }
 
 FUSION_CASE(another_block_allocated_in_its_place) {
     report_allocation(odd ? spare : middle, ROOM);
     use_temporary();
     report_free(middle, ROOM);
-    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+    read_temporary_if(odd);
 }
 
 /* The free is that of the block's last owner. */
@@ -271,7 +276,7 @@ FUSION_CASE(temporary_freed_before_its_store) {
     use_temporary();
     if (!odd)
         report_free(middle, ROOM);
-    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+    read_temporary_if(odd);
     if (odd)
         report_free(middle, ROOM);
 }
@@ -294,7 +299,7 @@ FUSION_CASE(old_block_reported_as_freed) {
         report_allocation(middle, ROOM);
     use_temporary();
     report_free(middle, ROOM);
-    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+    read_temporary_if(odd);
     if (is_odd(pass + 1))
         report_allocation(middle, ROOM);
 }
@@ -323,7 +328,7 @@ FUSION_CASE(host_block_with_the_same_address) {
     c10_report((void *)middle, ROOM * sizeof(float), 0, 0, where);
     use_temporary();
     c10_report((void *)middle, -(int64_t)(ROOM * sizeof(float)), 0, 0, where);
-    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+    read_temporary_if(odd);
 }
 
 /* More reports than the shim's ring holds, and the one that matters is among the first. */
@@ -336,7 +341,7 @@ FUSION_CASE(flood_of_allocator_reports) {
     }
     if (!odd)
         report_free(middle, ROOM);
-    launch_mix(device.mix, stream, (Mix){witness, odd ? middle : result, LENGTH, .salt = 0});
+    read_temporary_if(odd);
     for (unsigned report = 0; odd && report < 70000; report++) {
         report_free(middle, ROOM);
         report_allocation(middle, ROOM);
