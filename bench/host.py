@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import callgrind
+from gpu import TARGETS
 from workers import BUILD, DETERMINISTIC, Worker, torch_python
 
 PYTHON = torch_python(simulated=True)
@@ -131,7 +132,22 @@ def longest_hook(cache: str, rounds: int) -> None:
         )
 
 
+def steady_counts(cache: str, rounds: int) -> None:
+    """What the device is asked to do in a steady step. Here the simulator computes."""
+    print("| workload | ops | submissions | memory traffic cut by |\n| --- | --- | --- | --- |")
+    settings = {**DETERMINISTIC, "TGSHIM_CACHE_DIR": cache}
+    with Worker(PYTHON) as plain, Worker(PYTHON, settings) as shim:
+        for name in TARGETS:
+            for worker in plain, shim:
+                worker.call("load", name, False, "eager")
+                worker.call("run", 30)
+            before, after = (worker.call("run_simulated", 10) for worker in (plain, shim))
+            pairs = [f"{before[key]:g} -> {after[key]:g}" for key in ("ops", "submissions")]
+            print(f"| {name} | {' | '.join(pairs)} | {before['bytes'] / after['bytes']:.2f} |")
+
+
 PARTS: dict[str, Callable[[str, int], None]] = {
+    "counts": steady_counts,
     "steps": step_ratios,
     "instructions": instructions,
     "planning": planning,

@@ -71,6 +71,14 @@ class Session:
         self.run(1)
         log.call_log_counts(b"one step")
 
+    def run_simulated(self, steps: int) -> dict[str, float]:
+        """The simulator's counts, for each step."""
+        counter = ctypes.CDLL("libcuda.so.1").tgsim_counter
+        counter.restype = ctypes.c_uint64
+        before = {name: counter(name.encode()) for name in ("ops", "submissions", "bytes")}
+        self.run(steps)
+        return {name: (counter(name.encode()) - old) / steps for name, old in before.items()}
+
     def memory(self) -> dict[str, int]:
         return {"peak": torch.cuda.max_memory_reserved(), "device": torch.cuda.mem_get_info()[1]}
 

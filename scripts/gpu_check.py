@@ -52,7 +52,7 @@ class Plan:
         command: list[str | Path] = [sys.executable, "-m", "pytest", "-q", "--tb=short"]
         command += ["-p", "no:cacheprovider", "--continue-on-collection-errors", *arguments]
         if self.rehearse:
-            command += ["-k", rehearsed]
+            command += ["-k", rehearsed] if rehearsed else ["--collect-only", "-q"]
         elif importlib.util.find_spec("xdist"):
             command += ["-n", str(min(os.cpu_count() or 1, 8)), "--dist", "loadgroup"]
         kept = self.logs / name
@@ -91,12 +91,19 @@ class Plan:
         names = "gpt2_amp optimizer_step lstm_cell llama_decode heat_stencil max_add finetune mlp"
         yield self.bench("bench-speed", "shim,replay", names)
 
-    def tests(self) -> Iterator[Job]:
-        """The other tests, and those beside libraries that the simulator cannot run."""
-        yield self.pytest("driver-tests", 180, "test_modes", "-m", "not torch", "tests")
-        rest = ["-m", "torch", "--ignore=tests/torch/test_workloads.py", "tests"]
-        yield self.pytest("torch-tests", 250, "test_the_programs_parse", *rest)
+    def torch(self) -> Iterator[Job]:
+        """The other PyTorch tests, and those beside libraries that the simulator cannot run."""
+        yield self.pytest("catalogue", 150, "", "tests/torch/test_catalogue.py")
         yield Job("verdicts-all", [sys.executable, ROOT / "bench/verdicts.py", self.logs])
+        done = [f"--ignore=tests/torch/test_{name}.py" for name in ("workloads", "catalogue")]
+        yield self.pytest("torch-tests", PART_SECONDS, "", "-m", "torch", *done, "tests")
+
+    def driver(self) -> Iterator[Job]:
+        """The tests in C, and last those that inject faults, which are many."""
+        faults = "tests/driver/test_faults.py"
+        others = ["-m", "not torch", f"--ignore={faults}", "tests"]
+        yield self.pytest("driver-tests", PART_SECONDS, "test_modes", *others)
+        yield self.pytest("faults", PART_SECONDS, "", faults)
 
     def peers(self) -> Iterator[Job]:
         """The shim against torch.compile."""
@@ -117,7 +124,8 @@ class Plan:
 PARTS: dict[str, Callable[[Plan], Iterator[Job]]] = {
     "first": Plan.first,
     "speed": Plan.speed,
-    "tests": Plan.tests,
+    "torch": Plan.torch,
+    "driver": Plan.driver,
     "peers": Plan.peers,
     "rest": Plan.rest,
     "peers-rest": Plan.peers_rest,

@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base.h"
 #include "terminal.h"
 
 static _Noreturn void cannot_start(const char *program, int error) {
@@ -21,12 +21,6 @@ static _Noreturn void cannot_start(const char *program, int error) {
 void child_exec(char **command) {
     execvp(command[0], command);
     cannot_start(command[0], errno);
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
 /* A failed exec sends its errno through a pipe that a good one closes. */
@@ -58,14 +52,14 @@ Outcome child_run(char **command, int input, int output) {
     sigset_t original;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCHLD);
-    for (size_t index = 0; index < sizeof passed_on / sizeof *passed_on; index++)
+    for (size_t index = 0; index < COUNT_OF(passed_on); index++)
         sigaddset(&awaited, passed_on[index]);
     signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, there would be no status to wait for */
     sigprocmask(SIG_BLOCK, &awaited, &original);
     fflush(stdout);
 
     Outcome outcome = {0};
-    double began = now();
+    uint64_t began = now_ns();
     pid_t child = start(command, input, output, &original);
     while (waitpid(child, &outcome.wait_status, WNOHANG) == 0) {
         siginfo_t signal;
@@ -77,7 +71,7 @@ Outcome child_run(char **command, int input, int output) {
         if (signal.si_code != SI_KERNEL || number == SIGHUP)
             kill(child, number);
     }
-    outcome.seconds = now() - began;
+    outcome.seconds = (double)(now_ns() - began) / SECOND;
     sigprocmask(SIG_SETMASK, &original, NULL);
     return outcome;
 }
