@@ -43,10 +43,11 @@ def test_memory_stays_flat(case):
 def test_an_op_costs_no_more_instructions_later(case):
     counts = new_folder() / "counts"
     options = ["--tool=callgrind", "--dump-before=print_resident", f"--callgrind-out-file={counts}"]
+    options.append("--separate-threads=yes")  # the watchdog writes the record by the clock
     command = [shutil.which("valgrind"), *options, PROGRAMS / "cases", case]
     ops = 1_000_000 if EXHAUSTIVE else 100_000
     run_preloaded([LIBRARY], *command, ops, env={**IDLE, "TGSIM_MEMORY_MB": 64}, timeout=3000)
-    dumps = (counts.with_suffix(f".{number}").read_text() for number in range(1, 11))
+    dumps = (counts.with_suffix(f".{number}-01").read_text() for number in range(1, 11))
     tenths = [int(re.search(r"summary: (\d+)", dump)[1]) for dump in dumps]
     early, late = sum(tenths[2:5]), sum(tenths[7:])
     print(f"{case}: instructions late / early = {late / early:.3f}")

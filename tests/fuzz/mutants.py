@@ -81,7 +81,7 @@ MUTANTS = {
     "graph_tokens": never(
         "guards.c", "!token_equal(&graph->nodes[index].op.token, &list.ops[index]->token)"
     ),
-    "bad_grid": always("capture.h", "grid.y - 1 < UINT16_MAX"),
+    "bad_grid": always("launch.h", "grid.y - 1 < UINT16_MAX"),
     "function_settings": without("capture.c", "launch->token.settings = kernel->settings;"),
     "unload": without("hooks/code.c", "capture_forget_code(whole ? whole : code);"),
     "context_destroy": without("hooks/contexts.c", "capture_forget_context(context);"),
