@@ -29,17 +29,12 @@ typedef struct {
     double bytes_saved;
 } Fusion;
 
-#define DERIVED_COUNTS(X)                                                               \
-    X(kernels)                                                                          \
-    X(kernels_after)                                                                    \
-    X(breaks)                                                                           \
-    X(cuts)                                                                             \
-    X(side_exits)                                                                       \
-    X(asides)                                                                           \
-    X(traces)                                                                           \
-    X(compiles)                                                                         \
-    X(compiles_cached) X(compile_ns) X(verdicts) X(verdicts_cached) X(verdicts_refused) \
-        X(gpu_kernels) X(gpu_kernels_unseen)
+/* clang-format off */
+#define DERIVED_COUNTS(X) \
+    X(kernels) X(kernels_after) X(breaks) X(cuts) X(side_exits) X(asides) X(traces) \
+    X(compiles) X(compiles_cached) X(compile_ns) X(verdicts) X(verdicts_cached) \
+    X(verdicts_refused) X(gpu_kernels) X(gpu_kernels_unseen)
+/* clang-format on */
 
 typedef struct {
     const Ledger *ledger;
