@@ -3,7 +3,6 @@
 #include "driver/gauges.h"
 #include "options.h"
 #include "queue.h"
-#include "watchdog.h"
 
 Queue queue;
 
@@ -24,7 +23,7 @@ static struct {
     uint64_t since; /* lifetimes_now() at the last cut or break */
     uint64_t ends;  /* cuts and breaks */
     uint64_t ops;   /* issued, and those that the fast path may yet take */
-    uint64_t held_ops_gone, turn_at_tick, ops_at_break;
+    uint64_t held_ops_gone, held_at_tick, turn_at_tick, ops_at_break;
 } capture;
 
 static uint64_t ops_issued(void) {
@@ -360,9 +359,8 @@ static inline bool admit(Launch *launch, CUcontext context, CUstream stream, con
         recording.context = context;
     }
     const Trace *trace = queue.trace;
-    if (trace ? UNLIKELY(queue.position == trace->length ||
-                         !token_equal(&trace->tokens[queue.position], &launch->token))
-              : UNLIKELY(predict_may_begin() || recording.count == MAX_RECORDED))
+    if (!trace || queue.position == trace->length ||
+        !token_equal(&trace->tokens[queue.position], &launch->token))
         steer(&launch->token);
 
     uint64_t mark = lifetimes_now();
@@ -384,7 +382,7 @@ static uint32_t count_quick_ops(void) {
         return 0;
     uint32_t count = MIN(recording.next_search - recording.count - 1, MOST_QUICK_OPS);
     if (!queue.trace)
-        return predict_may_begin() || recording.count == MAX_RECORDED ? 0 : count;
+        return recording.count == 0 || recording.count == MAX_RECORDED ? 0 : count;
 
     const Plan *chunk = pass.chunk;
     bool to_weigh = is_long(chunk) && queue.position == chunk->first;
@@ -400,7 +398,7 @@ static void leave(void) {
     capture.submitted = false;
     allow_quick_ops(count_quick_ops());
     publish_totals();
-    watchdog_wake();
+    watchdog_wake(queue.held.count > 0 || (queue.trace && pass.holds_chunk));
     lock_give(&queue.lock);
     if (has_work)
         fuse_service();
@@ -547,7 +545,7 @@ static bool may_stay_held(void) {
 }
 
 /* With the fast path shut, the next op wakes the watchdog if it has parked. */
-bool capture_check_progress(void) {
+Activity capture_check_progress(void) {
     lock_take(&queue.lock);
     uint64_t turn = ops_issued() + capture.ends;
     bool progressed = turn != capture.turn_at_tick;
@@ -557,11 +555,13 @@ bool capture_check_progress(void) {
         report_aside(REASON_WATCHDOG, "");
         submit_all(BY_PLAN_AS_IT_IS);
     }
-    if (!progressed)
+    holds |= capture.held_ops_gone != capture.held_at_tick;
+    capture.held_at_tick = capture.held_ops_gone;
+    if (!holds)
         allow_quick_ops(0);
     publish_totals();
     lock_give(&queue.lock);
-    return progressed || holds;
+    return holds ? ACTIVITY_HOLDING : progressed ? ACTIVITY_FORWARDING : ACTIVITY_NONE;
 }
 
 bool capture_finish(void) {

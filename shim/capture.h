@@ -7,6 +7,7 @@
 #define TGSHIM_CAPTURE_H
 
 #include "launch.h"
+#include "watchdog.h"
 
 /* True if the op was taken; else the caller forwards it. queue.h has a fast path for this. */
 bool capture_launch(Launch *launch, CUstream stream, const char *call);
@@ -42,7 +43,7 @@ void capture_forget_code(const void *code);
 void capture_forget_context(CUcontext context);
 
 /* The watchdog's tick. */
-bool capture_check_progress(void);
+Activity capture_check_progress(void);
 
 /* At exit: submits, and pauses for good. False if another thread is stuck with the lock. */
 bool capture_finish(void);

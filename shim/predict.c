@@ -48,7 +48,7 @@ static void evict(Trace *trace) {
     unlink_trace(trace);
     hot.count--;
     hot.ops -= trace->length;
-    recording.cycles -= trace->period != 0;
+
     if (hot.previous == trace)
         hot.previous = NULL;
     trace_destroy(trace);
@@ -89,7 +89,8 @@ static void go_hot(const Token *tokens, uint32_t length, uint32_t period, const 
     link_first(trace);
     hot.count++;
     hot.ops += length;
-    recording.cycles += period != 0;
+    if (period && tokens->kernel)
+        tokens->kernel->cycle_leads |= cycle_lead(&tokens[length - 1]);
     report_trace(trace->id, length, period != 0);
 }
 

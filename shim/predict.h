@@ -11,7 +11,7 @@ enum { MAX_RECORDED = 1 << 16 };
 typedef struct {
     size_t count;
     uint32_t next_search; /* the count at which predict_search() is due */
-    uint32_t cycles;      /* how many cyclic traces there are */
+
     CUcontext context;
     CUstream stream;
     Token tokens[MAX_RECORDED];
@@ -32,9 +32,14 @@ static ALWAYS_INLINE void predict_record(const Token *token, uint64_t mark) {
         predict_append(token, mark);
 }
 
-/* Whether predict_trace() could answer for the next op. */
-static inline bool predict_may_begin(void) {
-    return recording.count == 0 || recording.cycles > 0;
+static inline uint64_t cycle_lead(const Token *before) {
+    return UINT64_C(1) << (hash_word(0, (uintptr_t)before->kernel) >> 58);
+}
+
+/* Whether this kernel could begin a cyclic trace after the recording, which is not empty. */
+static ALWAYS_INLINE bool predict_may_cycle(const Kernel *kernel) {
+    return UNLIKELY(kernel->cycle_leads) &&
+           kernel->cycle_leads & cycle_lead(&recording.tokens[recording.count - 1]);
 }
 
 /* A trace that begins with `next`, and fits what is recorded. */

@@ -50,6 +50,8 @@ static ALWAYS_INLINE Quick queue_take(PlainLaunch launch, CUcontext context) {
     uint64_t mark = lifetimes_now();
     const Trace *trace = queue.trace;
     if (!trace) {
+        if (predict_may_cycle(kernel))
+            return QUICK_DECLINED;
         queue.quick_ops--;
         predict_append(&token, mark);
         report_ran(kernel);

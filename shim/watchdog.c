@@ -9,22 +9,32 @@
 #define PARK_AFTER (100 * MILLISECOND)
 #define RECORD_INTERVAL (500 * MILLISECOND)
 
-_Atomic uint32_t watchdog_parked;
+_Atomic uint32_t watchdog_expects = ACTIVITY_HOLDING;
 
 static struct {
-    bool (*tick)(void);
+    Activity (*tick)(void);
     pthread_t thread;
     bool running;
     _Atomic uint32_t finished;
 } watchdog;
 
+/* Returns when ops are held again. Expectations are lowered before a look, so a hook either is
+ * seen or sees them. Being roused from no activity costs a short spell of ticks. */
 static void park(void) {
-    /* The flag goes up before a last look, so a hook either is seen or sees the flag. */
-    watchdog_parked = true;
-    if (watchdog.tick())
-        watchdog_parked = false;
-    while (watchdog_parked && !watchdog.finished)
-        futex_wait(&watchdog_parked, true, report_tick() ? RECORD_INTERVAL : FOREVER);
+    for (Activity expected = ACTIVITY_FORWARDING; !watchdog.finished;) {
+        watchdog_expects = expected;
+        Activity found = watchdog.tick();
+        if (found == ACTIVITY_HOLDING)
+            break;
+        bool unwritten = report_tick();
+        if (found <= expected && !watchdog.finished)
+            futex_wait(&watchdog_expects, expected,
+                       unwritten || expected ? RECORD_INTERVAL : FOREVER);
+        if (watchdog_expects != expected)
+            break;
+        expected = found;
+    }
+    watchdog_expects = ACTIVITY_HOLDING;
 }
 
 static void *watch(void *unused) {
@@ -35,11 +45,13 @@ static void *watch(void *unused) {
         uint64_t now = now_ns();
         if (now - last_tick < interval) {
             futex_wait(&watchdog.finished, false, MIN(last_tick + interval - now, RECORD_INTERVAL));
-        } else if (watchdog.tick()) {
+        } else if (watchdog.tick() == ACTIVITY_HOLDING) {
             last_busy = last_tick = now_ns();
         } else {
-            if (now - last_busy > PARK_AFTER)
+            if (now - last_busy > PARK_AFTER) {
                 park();
+                last_busy = now_ns();
+            }
             last_tick = now_ns();
         }
         if (!watchdog.finished)
@@ -48,15 +60,15 @@ static void *watch(void *unused) {
     return unused;
 }
 
-bool watchdog_start(bool (*tick)(void)) {
+bool watchdog_start(Activity (*tick)(void)) {
     watchdog.tick = tick;
     watchdog.running = process_start_thread(&watchdog.thread, "tgshim-watchdog", watch);
     return watchdog.running;
 }
 
-void watchdog_unpark(void) {
-    watchdog_parked = false;
-    futex_wake(&watchdog_parked);
+void watchdog_rouse(void) {
+    watchdog_expects = ACTIVITY_HOLDING;
+    futex_wake(&watchdog_expects);
 }
 
 /* The thread may be stuck behind the driver, and exit must not be. */
@@ -65,7 +77,7 @@ void watchdog_finish(void) {
         return;
     watchdog.finished = true;
     futex_wake(&watchdog.finished);
-    watchdog_unpark();
+    watchdog_rouse();
     struct timespec deadline = deadline_after(2);
     pthread_timedjoin_np(watchdog.thread, NULL, &deadline);
 }

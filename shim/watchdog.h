@@ -6,18 +6,23 @@
 
 #include <stdatomic.h>
 
-/* `tick` is called every TGSHIM_HOLD_US, and says whether the program has done anything since the
- * last call or still has ops held. After a while of false the thread parks. */
-bool watchdog_start(bool (*tick)(void));
+/* What the program has done since the last tick. Each calls for more care than the one before. */
+typedef enum { ACTIVITY_NONE, ACTIVITY_FORWARDING, ACTIVITY_HOLDING } Activity;
+
+/* `tick` is called every TGSHIM_HOLD_US while ops are being held, and only as often as the record
+ * needs while they are forwarded. With no activity at all, the thread parks. */
+bool watchdog_start(Activity (*tick)(void));
 void watchdog_finish(void);
 
-extern _Atomic uint32_t watchdog_parked;
-void watchdog_unpark(void);
+/* The activity that the thread is ready for. */
+extern _Atomic uint32_t watchdog_expects;
+void watchdog_rouse(void);
 
 /* Call it with the lock that `tick` takes, on doing anything that `tick` may have to see. */
-static inline void watchdog_wake(void) {
-    if (UNLIKELY(atomic_load_explicit(&watchdog_parked, memory_order_relaxed)))
-        watchdog_unpark();
+static inline void watchdog_wake(bool holding) {
+    Activity activity = holding ? ACTIVITY_HOLDING : ACTIVITY_FORWARDING;
+    if (UNLIKELY(atomic_load_explicit(&watchdog_expects, memory_order_relaxed) < activity))
+        watchdog_rouse();
 }
 
 #endif

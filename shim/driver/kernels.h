@@ -27,6 +27,9 @@ typedef struct Kernel {
     const Parameter *parameters;
     uint64_t *launches; /* the report's counter; starts as NULL */
 
+    uint64_t
+        cycle_leads; /* the predictor's: a bit for each kernel after which this begins a cycle */
+
     /* The recogniser's memo, guarded by the queue's lock. The recogniser owns what it points at. */
     struct Recognised *recognised;
     bool examined;
