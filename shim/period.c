@@ -3,10 +3,22 @@
 #include "guards.h"
 #include "pointwise/lifetimes.h"
 
+/* A far cheaper test that every period passes: the first kernels come again within the half. */
+static bool start_recurs(const Token *tokens, uint32_t count) {
+    enum { COMPARED = 4 };
+    if (count < 2 * COMPARED)
+        return true;
+    for (const Token *again = tokens + 1; again <= tokens + count / 2; again++)
+        if (again[0].kernel == tokens[0].kernel && again[1].kernel == tokens[1].kernel &&
+            again[2].kernel == tokens[2].kernel && again[3].kernel == tokens[3].kernel)
+            return true;
+    return false;
+}
+
 /* Knuth, Morris and Pratt: what is left of a text beside its longest border is its period. */
 uint32_t period_find(const Token *tokens, uint32_t count) {
     static uint16_t borders[MAX_SEARCHED];
-    if (count < 2 || count > MAX_SEARCHED)
+    if (count < 2 || count > MAX_SEARCHED || !start_recurs(tokens, count))
         return 0;
     uint32_t border = 0;
     for (uint32_t end = 1; end < count; end++) {

@@ -11,11 +11,13 @@
 
 /* A capital is a memset, which is fusable; any other letter is an opaque kernel. */
 static const Token *tokens_of(const char *letters) {
-    static Kernel opaque = {.name = "opaque"};
+    static Kernel opaque[26];
     static Token tokens[256];
     for (size_t at = 0; letters[at]; at++) {
+        Kernel *kernel = &opaque[(letters[at] | ' ') - 'a'];
+        kernel->name = "opaque";
         tokens[at] = letters[at] < 'a' ? (Token){.kind = OP_MEMSET, .settings = 1}
-                                       : (Token){.kernel = &opaque};
+                                       : (Token){.kernel = kernel};
         tokens[at].shared_bytes = (uint32_t)letters[at];
     }
     return tokens;
