@@ -17,6 +17,12 @@
 #define MIN(left, right) ((left) < (right) ? (left) : (right))
 #define MAX(left, right) ((left) > (right) ? (left) : (right))
 
+/* Has the address worked out once. gcc would do it again for each field of a global's element. */
+static ALWAYS_INLINE void *in_register(void *address) {
+    __asm__("" : "+r"(address));
+    return address;
+}
+
 /* Times are in nanoseconds. */
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)

@@ -18,7 +18,7 @@ static struct {
 static struct {
     unsigned pauses;
     CUcontext collective_context;
-    bool has_peers;
+    bool has_peers, has_several_contexts;
     bool submitted; /* a plan was used, so the fuse stage may have work to do */
     uint64_t since; /* lifetimes_now() at the last cut or break */
     uint64_t ends;  /* cuts and breaks */
@@ -27,12 +27,26 @@ static struct {
 } capture;
 
 static uint64_t ops_issued(void) {
-    return capture.ops - queue.quick_ops;
+    size_t cold_until = queue_cold_until();
+    return capture.ops - (cold_until ? cold_until - recording.count : queue.hot_ops);
+}
+
+/* It changes with every op, cut and break. */
+static uint64_t current_turn(void) {
+    return ops_issued() + capture.ends;
 }
 
 static void allow_quick_ops(uint32_t count) {
     capture.ops = ops_issued() + count;
-    queue.quick_ops = count;
+    atomic_store_explicit(&queue.cold_until, count && !queue.trace ? recording.count + count : 0,
+                          memory_order_relaxed);
+    queue.hot_ops = queue.trace ? count : 0;
+}
+
+/* Takes the lock to change something. The fast paths are shut until leave(). */
+static void enter(void) {
+    lock_take(&queue.lock);
+    allow_quick_ops(0);
 }
 
 /* The fast path only counts ops, so the report's totals catch up here. The report tells by them
@@ -302,7 +316,7 @@ static void identify_kernel(Launch *launch, CUcontext context) {
     if (UNLIKELY(!kernel)) {
         lock_give(&queue.lock);
         kernel = kernel_meet(launch->handle, context);
-        lock_take(&queue.lock);
+        enter();
         kernel = kernel ? kernels_add(kernel) : NULL;
     }
     if (UNLIKELY(!kernel)) {
@@ -355,6 +369,7 @@ static inline bool advance(const Launch *launch, uint64_t mark) {
 static inline bool admit(Launch *launch, CUcontext context, CUstream stream, const char *call) {
     if (UNLIKELY(stream != recording.stream || context != recording.context)) {
         cut(REASON_OTHER_STREAM, call);
+        capture.has_several_contexts |= recording.context && context != recording.context;
         recording.stream = stream;
         recording.context = context;
     }
@@ -381,8 +396,9 @@ static uint32_t count_quick_ops(void) {
     if (capture.pauses || atomic_load_explicit(&sites_wanted, memory_order_relaxed))
         return 0;
     uint32_t count = MIN(recording.next_search - recording.count - 1, MOST_QUICK_OPS);
+    bool is_recording = recording.count > 0 && recording.count < MAX_RECORDED;
     if (!queue.trace)
-        return recording.count == 0 || recording.count == MAX_RECORDED ? 0 : count;
+        return is_recording && !capture.has_several_contexts ? count : 0;
 
     const Plan *chunk = pass.chunk;
     bool to_weigh = is_long(chunk) && queue.position == chunk->first;
@@ -413,7 +429,7 @@ bool capture_launch(Launch *launch, CUstream stream, const char *call) {
     if (UNLIKELY(atomic_load_explicit(&sites_wanted, memory_order_relaxed)))
         site_here();
 
-    lock_take(&queue.lock);
+    enter();
     if (launch->token.kind == OP_KERNEL)
         identify_kernel(launch, context);
     bool held = false;
@@ -428,7 +444,7 @@ bool capture_launch(Launch *launch, CUstream stream, const char *call) {
 /* --- Everything else --- */
 
 void capture_failed(void) {
-    lock_take(&queue.lock);
+    enter();
     if (!queue.trace && recording.count > 0) {
         recording.count--;
         end_trace();
@@ -440,7 +456,7 @@ void capture_failed(void) {
 }
 
 void capture_cut(Reason cause, const char *call) {
-    lock_take(&queue.lock);
+    enter();
     cut(cause, call);
     leave();
 }
@@ -454,7 +470,7 @@ static CUresult take_late_error(void) {
 }
 
 CUresult capture_poll(const char *call) {
-    lock_take(&queue.lock);
+    enter();
     cut(REASON_STREAM_QUERY, call);
     CUresult late_error = take_late_error();
     leave();
@@ -462,7 +478,7 @@ CUresult capture_poll(const char *call) {
 }
 
 Break capture_break(void) {
-    lock_take(&queue.lock);
+    enter();
     end_trace();
     Break found = {ops_issued() - capture.ops_at_break, take_late_error()};
     capture.ops_at_break = ops_issued();
@@ -471,13 +487,13 @@ Break capture_break(void) {
 }
 
 void capture_submit(void) {
-    lock_take(&queue.lock);
+    enter();
     submit_all(BY_PLAN);
     leave();
 }
 
 void capture_pause(Reason cause, const char *call) {
-    lock_take(&queue.lock);
+    enter();
     if (cause == REASON_TEARDOWN)
         end_trace();
     else
@@ -487,27 +503,27 @@ void capture_pause(Reason cause, const char *call) {
 }
 
 void capture_resume(void) {
-    lock_take(&queue.lock);
+    enter();
     capture.pauses--;
     capture.since = lifetimes_now();
     leave();
 }
 
 void capture_mark_step(void) {
-    lock_take(&queue.lock);
+    enter();
     cut(REASON_STEP_MARK, "tgshim_mark_step");
     tally(&totals.steps, 1);
     leave();
 }
 
 void capture_settings_changed(const void *handle) {
-    lock_take(&queue.lock);
+    enter();
     kernels_refresh_settings(handle);
     leave();
 }
 
 void capture_drop_plans(void) {
-    lock_take(&queue.lock);
+    enter();
     predict_forget();
     leave();
 }
@@ -517,13 +533,13 @@ void capture_drop_plans(void) {
 void capture_forget_context(CUcontext context) {
     capture_drop_plans();
     fuse_forget(context);
-    lock_take(&queue.lock);
+    enter();
     kernels_forget();
     leave();
 }
 
 void capture_forget_code(const void *code) {
-    lock_take(&queue.lock);
+    enter();
     bool matters = kernels_depend_on(code);
     leave();
     if (matters)
@@ -547,7 +563,7 @@ static bool may_stay_held(void) {
 /* With the fast path shut, the next op wakes the watchdog if it has parked. */
 Activity capture_check_progress(void) {
     lock_take(&queue.lock);
-    uint64_t turn = ops_issued() + capture.ends;
+    uint64_t turn = current_turn();
     bool progressed = turn != capture.turn_at_tick;
     capture.turn_at_tick = turn;
     bool holds = queue.held.count > 0 && options.mode != MODE_OBSERVE;
@@ -567,6 +583,7 @@ Activity capture_check_progress(void) {
 bool capture_finish(void) {
     if (!lock_take_within(&queue.lock, 2 * SECOND))
         return false;
+    allow_quick_ops(0);
     submit_all(BY_PLAN_AS_IT_IS);
     queue.trace = NULL;
     capture.pauses++;
@@ -577,7 +594,7 @@ bool capture_finish(void) {
 
 uint64_t capture_turn(void) {
     lock_take(&queue.lock);
-    uint64_t turn = ops_issued() + capture.ends;
+    uint64_t turn = current_turn();
     lock_give(&queue.lock);
     return turn;
 }

@@ -9,7 +9,7 @@
 #include "launch.h"
 #include "watchdog.h"
 
-/* True if the op was taken; else the caller forwards it. queue.h has a fast path for this. */
+/* True if the op was taken; else the caller forwards it. queue.h has fast paths for this. */
 bool capture_launch(Launch *launch, CUstream stream, const char *call);
 
 /* The op that was just forwarded failed. It must never go hot, or its error would come late. */

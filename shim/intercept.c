@@ -99,9 +99,8 @@ SLOW_PATH static CUresult note_failure(CUresult error) {
 }
 
 /* These two hooks are too hot for ENTER_HOOK. Their fast path leaves errno alone. */
-static ALWAYS_INLINE const Door *enter_hook(void) {
+static ALWAYS_INLINE void enter_hook(void) {
     this_thread.inside = true;
-    return this_thread.door;
 }
 
 static ALWAYS_INLINE CUresult leave_hook(CUresult result) {
@@ -111,29 +110,42 @@ static ALWAYS_INLINE CUresult leave_hook(CUresult result) {
     return result;
 }
 
-CUresult hook_launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                     unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                     CUstream stream, void **parameters, void **extra) {
-    const Door *door = enter_hook();
-    PlainLaunch launch = {.handle = function,
-                          .grid = {grid_x, grid_y, grid_z},
-                          .block = {block_x, block_y, block_z},
-                          .shared_bytes = shared_bytes,
-                          .attributes = 0,
-                          .stream = door_stream(door, stream),
-                          .parameters = parameters};
-    Quick quick = LIKELY(!extra) ? capture_quickly(launch) : QUICK_DECLINED;
-    if (quick == QUICK_HELD ||
-        (UNLIKELY(quick == QUICK_DECLINED) && offer(launch, REASON_NONE, extra, "cuLaunchKernel")))
+static ALWAYS_INLINE PlainLaunch plain_launch(LAUNCH) {
+    return (PlainLaunch){.handle = function,
+                         .grid = {grid_x, grid_y, grid_z},
+                         .block = {block_x, block_y, rest.block_z},
+                         .shared_bytes = rest.shared_bytes,
+                         .stream = door_stream(this_thread.door, rest.stream),
+                         .parameters = rest.parameters};
+}
+
+__attribute__((noinline)) static CUresult launch_slowly(LAUNCH) {
+    enter_hook();
+    if (offer(plain_launch(THE_LAUNCH), REASON_NONE, rest.extra, "cuLaunchKernel"))
         return leave_hook(CUDA_SUCCESS);
-    return leave_hook(FORWARD(*door, hook_launch)(function, grid_x, grid_y, grid_z, block_x,
-                                                  block_y, block_z, shared_bytes, stream,
-                                                  parameters, extra));
+    return leave_hook(FORWARD(*this_thread.door, hook_launch)(THE_LAUNCH));
+}
+
+__attribute__((noinline)) static CUresult launch_hot(LAUNCH) {
+    enter_hook();
+    if (UNLIKELY(rest.extra || !capture_hot(plain_launch(THE_LAUNCH))))
+        return launch_slowly(THE_LAUNCH);
+    return leave_hook(CUDA_SUCCESS);
+}
+
+/* Each way is a function of its own, so that it saves only the registers that it needs. */
+CUresult hook_launch(LAUNCH) {
+    if (!queue_cold_until())
+        return launch_hot(THE_LAUNCH);
+    enter_hook();
+    if (UNLIKELY(!capture_cold(plain_launch(THE_LAUNCH))))
+        return launch_slowly(THE_LAUNCH);
+    return leave_hook(FORWARD(*this_thread.door, hook_launch)(THE_LAUNCH));
 }
 
 CUresult hook_launch_ex(const CUlaunchConfig *config, CUfunction function, void **parameters,
                         void **extra) {
-    const Door *door = enter_hook();
+    enter_hook();
     if (LIKELY(config)) {
         Token token = {0};
         Reason refusal = read_attributes(&token.attributes, config);
@@ -142,12 +154,15 @@ CUresult hook_launch_ex(const CUlaunchConfig *config, CUfunction function, void 
                               .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
                               .shared_bytes = config->sharedMemBytes,
                               .attributes = token.words[3],
-                              .stream = door_stream(door, config->hStream),
+                              .stream = door_stream(this_thread.door, config->hStream),
                               .parameters = parameters};
-        Quick quick = LIKELY(!extra && !refusal) ? capture_quickly(launch) : QUICK_DECLINED;
-        if (quick == QUICK_HELD || (UNLIKELY(quick == QUICK_DECLINED) &&
-                                    offer(launch, refusal, extra, "cuLaunchKernelEx")))
+        bool is_plain = !extra && !refusal, is_cold = queue_cold_until();
+        if (is_plain && !is_cold && capture_hot(launch))
+            return leave_hook(CUDA_SUCCESS);
+        if (!(is_plain && is_cold && capture_cold(launch)) &&
+            offer(launch, refusal, extra, "cuLaunchKernelEx"))
             return leave_hook(CUDA_SUCCESS);
     }
-    return leave_hook(FORWARD(*door, hook_launch_ex)(config, function, parameters, extra));
+    return leave_hook(
+        FORWARD(*this_thread.door, hook_launch_ex)(config, function, parameters, extra));
 }

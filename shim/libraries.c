@@ -3,7 +3,6 @@
 #include "base.h"
 
 #include <glob.h>
-#include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,32 +59,35 @@ static bool search_around(const Search *search, const char *folder, const char *
 }
 
 typedef struct {
-    const char *prefix;
-    int skip; /* so many matches */
-    char folder[PATH_MAX];
-} Loaded;
+    int skip;
+    char *path;
+} Walk;
 
-static int note_folder(struct dl_phdr_info *object, size_t size, void *state) {
+static int note_path(struct dl_phdr_info *object, size_t size, void *state) {
     (void)size;
-    Loaded *loaded = state;
-    const char *slash = strrchr(object->dlpi_name, '/');
-    if (!slash || strncmp(slash + 1, loaded->prefix, strlen(loaded->prefix)) != 0 ||
-        loaded->skip-- > 0)
+    Walk *walk = state;
+    if (walk->skip-- > 0)
         return 0;
-    snprintf(loaded->folder, sizeof loaded->folder, "%.*s", (int)(slash - object->dlpi_name),
-             object->dlpi_name);
+    snprintf(walk->path, PATH_MAX, "%s", object->dlpi_name);
     return 1;
 }
 
-/* One match for each walk, as a visitor must not load a library under the loader's lock. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the walk writes it */
+bool libraries_loaded(int number, char path[PATH_MAX]) {
+    return dl_iterate_phdr(note_path, &(Walk){number, path});
+}
+
 static bool search_beside(const Search *search, const char *library_prefix) {
-    for (int match = 0;; match++) {
-        Loaded loaded = {.prefix = library_prefix, .skip = match};
-        if (!dl_iterate_phdr(note_folder, &loaded))
-            return false;
-        if (search_around(search, loaded.folder, from_library))
+    char path[PATH_MAX];
+    for (int number = 0; libraries_loaded(number, path); number++) {
+        char *slash = strrchr(path, '/');
+        if (!slash || strncmp(slash + 1, library_prefix, strlen(library_prefix)) != 0)
+            continue;
+        *slash = '\0';
+        if (search_around(search, path, from_library))
             return true;
     }
+    return false;
 }
 
 static bool search_executable_prefix(const Search *search) {

@@ -3,7 +3,12 @@
 #ifndef TGSHIM_LIBRARIES_H
 #define TGSHIM_LIBRARIES_H
 
+#include <limits.h>
 #include <stdbool.h>
+
+/* The path of the process's nth loaded object; false past the last. It takes one walk for each, so
+ * that the caller may open a library without being under the loader's lock. */
+bool libraries_loaded(int number, char path[PATH_MAX]);
 
 /* Is offered a path or a bare soname, which it may dlopen. True ends the search. */
 typedef bool LibraryVisitor(const char *path, void *state);

@@ -90,7 +90,7 @@ static void go_hot(const Token *tokens, uint32_t length, uint32_t period, const 
     hot.count++;
     hot.ops += length;
     if (period && tokens->kernel)
-        tokens->kernel->cycle_leads |= cycle_lead(&tokens[length - 1]);
+        tokens->kernel->cycle_leads |= UINT64_C(1) << cycle_lead(&tokens[length - 1]);
     report_trace(trace->id, length, period != 0);
 }
 

@@ -20,26 +20,27 @@ typedef struct {
 
 extern HIDDEN Recording recording;
 
-/* For a recording that is not full. */
-static ALWAYS_INLINE void predict_append(const Token *token, uint64_t mark) {
+/* For a recording that is not full. The caller writes the token. */
+static ALWAYS_INLINE Token *predict_append(uint64_t mark) {
     size_t count = recording.count++;
-    token_copy(&recording.tokens[count], token);
     recording.marks[count] = mark;
+    return in_register(&recording.tokens[count]);
 }
 
 static ALWAYS_INLINE void predict_record(const Token *token, uint64_t mark) {
     if (LIKELY(recording.count < MAX_RECORDED))
-        predict_append(token, mark);
+        token_copy(predict_append(mark), token);
 }
 
-static inline uint64_t cycle_lead(const Token *before) {
-    return UINT64_C(1) << (hash_word(0, (uintptr_t)before->kernel) >> 58);
+/* Kernels are allocated with names of all lengths, so their addresses need no hashing. */
+static inline unsigned cycle_lead(const Token *before) {
+    return (uintptr_t)before->kernel / 16 % 64;
 }
 
 /* Whether this kernel could begin a cyclic trace after the recording, which is not empty. */
 static ALWAYS_INLINE bool predict_may_cycle(const Kernel *kernel) {
     return UNLIKELY(kernel->cycle_leads) &&
-           kernel->cycle_leads & cycle_lead(&recording.tokens[recording.count - 1]);
+           kernel->cycle_leads >> cycle_lead(&recording.tokens[recording.count - 1]) & 1;
 }
 
 /* A trace that begins with `next`, and fits what is recorded. */

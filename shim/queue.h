@@ -1,4 +1,4 @@
-/* Capture's state, and its fast path.
+/* Capture's state, and its two fast paths.
  *
  * Most launches change nothing but a position: they are cold and begin no trace, or they are the
  * predicted op and complete no chunk. capture.c works out how many such may follow, and they are
@@ -15,7 +15,11 @@
 
 typedef struct {
     Lock lock;
-    uint32_t quick_ops; /* how many more the fast path may take */
+
+    /* What the fast paths may take; at most one of them is open. A hook looks at the first without
+     * the lock, to choose which to try. */
+    _Atomic size_t cold_until; /* a count of the recording, or 0 */
+    uint32_t hot_ops;
 
     /* The held ops are always the last ones before `position` in `trace`. */
     Trace *trace; /* that the program is following, or NULL */
@@ -24,8 +28,6 @@ typedef struct {
 } Queue;
 
 extern HIDDEN Queue queue;
-
-typedef enum { QUICK_DECLINED, QUICK_HELD, QUICK_FORWARD } Quick;
 
 /* A kernel launch with a pointer to each argument, in a form that stays in registers. */
 typedef struct {
@@ -37,46 +39,81 @@ typedef struct {
     void *const *parameters;
 } PlainLaunch;
 
-static ALWAYS_INLINE Quick queue_take(PlainLaunch launch, CUcontext context) {
+static ALWAYS_INLINE size_t queue_cold_until(void) {
+    return atomic_load_explicit(&queue.cold_until, memory_order_relaxed);
+}
+
+/* NULL unless the launch is of a kernel that may be held, on the stream that is being recorded. */
+static ALWAYS_INLINE Kernel *queue_kernel(PlainLaunch launch) {
     Kernel *kernel = *kernel_cache_slot(launch.handle);
-    if (UNLIKELY(!queue.quick_ops || !kernel || kernel->handle != launch.handle ||
-                 kernel->context != context || context != recording.context ||
-                 launch.stream != recording.stream))
-        return QUICK_DECLINED;
+    return kernel && kernel->handle == launch.handle && launch.stream == recording.stream ? kernel
+                                                                                          : NULL;
+}
+
+/* Nothing is held, so a launch in another context, or with a strange `extra`, can at worst make a
+ * trace that never passes. Neither is checked; once a second context is seen, this path is shut. */
+static ALWAYS_INLINE bool queue_record(PlainLaunch launch) {
+    Kernel *kernel = queue_kernel(launch);
+    uint64_t mark = lifetimes_now();
+    size_t until = queue_cold_until();
+    if (UNLIKELY(!kernel || recording.count >= until || predict_may_cycle(kernel)))
+        return false;
+    uint64_t *launches = kernel->launches;
+    if (UNLIKELY(!launches))
+        return false;
+    Token *token = predict_append(mark);
+    tally(launches, 1);
+    token->kernel = kernel;
+    token->settings = kernel->settings;
+    token->words[1] = (uint64_t)launch.block.z << 32;
+    token->block[0] = (uint16_t)launch.block.x;
+    token->block[1] = (uint16_t)launch.block.y;
+    token->shared_bytes = launch.shared_bytes;
+    token->words[3] = launch.attributes;
+    return true;
+}
+
+static ALWAYS_INLINE bool queue_hold(PlainLaunch launch, CUcontext context) {
+    Kernel *kernel = queue_kernel(launch);
+    if (UNLIKELY(!queue.hot_ops || !kernel || kernel->context != context ||
+                 context != recording.context))
+        return false;
     Dimensions block = launch.block;
     const Token token = {
         .words = {(uintptr_t)kernel, block.x | block.y << 16 | (uint64_t)block.z << 32,
                   launch.shared_bytes | (uint64_t)kernel->settings << 32, launch.attributes}};
-    uint64_t mark = lifetimes_now();
-    const Trace *trace = queue.trace;
-    if (!trace) {
-        if (predict_may_cycle(kernel))
-            return QUICK_DECLINED;
-        queue.quick_ops--;
-        predict_append(&token, mark);
-        report_ran(kernel);
-        return QUICK_FORWARD;
-    }
-    if (UNLIKELY(!token_equal(&trace->tokens[queue.position], &token) ||
-                 !launch_fits(launch.grid, block) || !launch.parameters))
-        return QUICK_DECLINED;
-    queue.quick_ops--;
+    if (UNLIKELY(!token_equal(&queue.trace->tokens[queue.position], &token) ||
+                 !launch_fits(launch.grid, launch.block) || !launch.parameters))
+        return false;
+    queue.hot_ops--;
     queue.position++;
+    uint64_t mark = lifetimes_now();
     predict_record(&token, mark);
     held_pack(held_add(&queue.held, &token, launch.grid, kernel->arguments_size, mark),
               launch.parameters);
-    return QUICK_HELD;
+    return true;
 }
 
-/* After QUICK_DECLINED nothing has changed, and the launch is for capture_launch(). */
-static ALWAYS_INLINE Quick capture_quickly(PlainLaunch launch) {
+/* After false from either of these nothing has changed, and the launch is for capture_launch(). */
+
+/* True if the launch was recorded, and is for the caller to forward. */
+static ALWAYS_INLINE bool capture_cold(PlainLaunch launch) {
+    if (UNLIKELY(!lock_try(&queue.lock)))
+        return false;
+    bool recorded = queue_record(launch);
+    lock_give(&queue.lock);
+    return recorded;
+}
+
+/* True if the launch is held. */
+static ALWAYS_INLINE bool capture_hot(PlainLaunch launch) {
     CUcontext context = NULL;
     real.cuCtxGetCurrent(&context);
     if (UNLIKELY(!lock_try(&queue.lock)))
-        return QUICK_DECLINED;
-    Quick verdict = queue_take(launch, context);
+        return false;
+    bool held = queue_hold(launch, context);
     lock_give(&queue.lock);
-    return verdict;
+    return held;
 }
 
 #endif

@@ -45,7 +45,21 @@ CUresult hook_get_proc_address(const char *name, void **function, int version, c
 __typeof__(cuGetProcAddress) hook_get_proc_address_v2;
 
 /* intercept.c */
-__typeof__(cuLaunchKernel) hook_launch;
+
+/* The arguments of cuLaunchKernel that come on the stack. As one structure they lie in the same
+ * places, and are passed on without a register for each. */
+typedef struct {
+    _Alignas(8) unsigned block_z;
+    _Alignas(8) unsigned shared_bytes;
+    CUstream stream;
+    void **parameters, **extra;
+} LaunchRest;
+
+#define LAUNCH                                                                                \
+    CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, \
+        unsigned block_y, LaunchRest rest
+#define THE_LAUNCH function, grid_x, grid_y, grid_z, block_x, block_y, rest
+CUresult hook_launch(LAUNCH);
 __typeof__(cuLaunchKernelEx) hook_launch_ex;
 
 /* waits.c */

@@ -3,6 +3,7 @@
 #include "pointwise/lifetimes.h"
 
 #include "driver/real.h"
+#include "libraries.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -24,22 +25,19 @@ EXPORT ReportFunction torch_report_hook __asm__(REPORT_SYMBOL);
 _Atomic uint64_t lifetimes_head;
 ReportSlot lifetimes_ring[LIFETIMES_RING];
 
-static ReportFunction *_Atomic torch_report;
-
-void lifetimes_append(BlockReport report) {
-    uint64_t place = atomic_fetch_add_explicit(&lifetimes_head, 1, memory_order_acq_rel);
-    ReportSlot *slot = &lifetimes_ring[place % LIFETIMES_RING];
-    atomic_store_explicit(&slot->stamp, 0, memory_order_relaxed);
-    atomic_store_explicit(&slot->address, report.address, memory_order_release);
-    atomic_store_explicit(&slot->bytes, report.bytes, memory_order_release);
-    atomic_store_explicit(&slot->stamp, place + 1, memory_order_release);
-}
+static ReportFunction forward_first;
+static ReportFunction *_Atomic torch_report = forward_first;
 
 /* The definition that a loaded library, with its dependencies, has of its own. */
 static ReportFunction *definition_in(const char *name) {
     void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-    ReportFunction *found = library ? (ReportFunction *)real_dlsym(library, REPORT_SYMBOL) : NULL;
-    return found == torch_report_hook ? NULL : found;
+    if (!library)
+        return NULL;
+    ReportFunction *found = (ReportFunction *)real_dlsym(library, REPORT_SYMBOL);
+    if (found && found != torch_report_hook)
+        return found;
+    dlclose(library);
+    return NULL;
 }
 
 static void report_nowhere(void *block, int64_t bytes, size_t allocated, size_t reserved,
@@ -48,29 +46,31 @@ static void report_nowhere(void *block, int64_t bytes, size_t allocated, size_t 
 }
 
 /* RTLD_NEXT finds another interposer, or a libc10 that the program links. Python loads libc10
- * privately, where only its name finds it, or the caller's if it was renamed. */
-static SLOW_PATH ReportFunction *find_torch_report(const void *caller) {
-    int saved_errno = errno;
-    Dl_info library;
+ * privately, where only its name finds it; and a wheel may have renamed it. */
+static ReportFunction *find_torch_report(void) {
     ReportFunction *found = (ReportFunction *)real_dlsym(RTLD_NEXT, REPORT_SYMBOL);
     if (!found)
         found = definition_in("libc10.so");
-    if (!found && dladdr(caller, &library))
-        found = definition_in(library.dli_fname);
-    if (!found)
-        found = report_nowhere;
+    char path[PATH_MAX];
+    for (int number = 0; !found && libraries_loaded(number, path); number++)
+        found = definition_in(path);
     dlerror();
+    return found ? found : report_nowhere;
+}
+
+static SLOW_PATH void forward_first(void *block, int64_t bytes, size_t allocated, size_t reserved,
+                                    TorchDevice device) {
+    int saved_errno = errno;
+    ReportFunction *found = find_torch_report();
     atomic_store_explicit(&torch_report, found, memory_order_release);
     errno = saved_errno;
-    return found;
+    found(block, bytes, allocated, reserved, device);
 }
 
 void torch_report_hook(void *block, int64_t bytes, size_t allocated, size_t reserved,
                        TorchDevice device) {
-    if (device.type == TORCH_DEVICE_CUDA)
+    if (LIKELY(device.type == TORCH_DEVICE_CUDA))
         lifetimes_append((BlockReport){(uintptr_t)block, bytes});
     ReportFunction *forward = atomic_load_explicit(&torch_report, memory_order_acquire);
-    if (UNLIKELY(!forward))
-        forward = find_torch_report(__builtin_return_address(0));
     forward(block, bytes, allocated, reserved, device);
 }

@@ -31,7 +31,14 @@ static inline uint64_t lifetimes_now(void) {
 }
 
 /* Any thread may call it. It takes no lock. */
-void lifetimes_append(BlockReport report);
+static ALWAYS_INLINE void lifetimes_append(BlockReport report) {
+    uint64_t place = atomic_fetch_add_explicit(&lifetimes_head, 1, memory_order_acq_rel);
+    ReportSlot *slot = in_register(&lifetimes_ring[place % LIFETIMES_RING]);
+    atomic_store_explicit(&slot->stamp, 0, memory_order_relaxed);
+    atomic_store_explicit(&slot->address, report.address, memory_order_release);
+    atomic_store_explicit(&slot->bytes, report.bytes, memory_order_release);
+    atomic_store_explicit(&slot->stamp, place + 1, memory_order_release);
+}
 
 /* The report at `place`; all zero if the ring does not hold it. */
 static inline BlockReport lifetimes_read(uint64_t place) {

@@ -51,7 +51,7 @@ MUTANTS = {
     "other_context": never("capture.c", "context != recording.context"),
     "per_thread_stream": never("capture.c", "stream == CU_STREAM_PER_THREAD"),
     "stream_flavour": ("hooks/hooks.h", "door->default_stream", "CU_STREAM_LEGACY"),
-    "quick_stream": never("queue.h", "launch.stream != recording.stream"),
+    "quick_stream": always("queue.h", "launch.stream == recording.stream"),
     "peers": never("capture.c", "capture.collective_context != collective->context"),
     "collective": never("driver/kernels.c", "waits_for_peers(record->kernel.name)"),
     "host_copy": without("hooks/copies.c", "capture_cut(cause, call_name(call));"),
