@@ -1,6 +1,6 @@
 /* A pass over a run takes one of three ways. Nothing that matters differs, and the last answer
- * stands; only scalars differ, and they are written into it; or the run is planned again, which
- * finds its kernels by their wiring. */
+ * stands; only scalars and addresses differ, and they are written into it; or the run is planned
+ * again, which finds its kernels by their wiring. */
 #include "fuse.h"
 
 #include "driver/memory.h"
@@ -10,21 +10,26 @@
 #include "report/events.h"
 
 enum {
-    /* A run whose addresses never rest would pay for guards that never pass, so after a few misses
+    /* A run whose sizes never rest would pay for guards that never pass, so after a few misses
      * in a row they are taken only now and then. */
     RESTLESS_AFTER = 4,
     RESTLESS_RETRY = 8,
 
-    CALM_AFTER = 8, /* hits in a row, after which a run need not keep to old boundaries */
+    /* An answer that is still right may no longer be the best. A run is planned afresh once its
+     * addresses have rested for so many passes, and now and then if they never do. */
+    CALM_AFTER = 8,
+    MOST_MOVES = 128,
+
     MAX_MEMO_BYTES = 96 << 20, /* of all memos together */
 };
 
 struct FuseMemo {
     /* The answer can never change: the run is one op, or there was no room to remember it. */
     bool final;
-    uint32_t hits, misses; /* in a row */
-    uint32_t replays;      /* since TGSHIM_VERIFY's last check */
-    const Op *ops;         /* the run's, when the rewrite last pointed at them */
+    uint32_t rests, misses; /* in a row */
+    uint32_t moves;         /* since it was planned */
+    uint32_t replays;       /* since TGSHIM_VERIFY's last check */
+    const Op *ops;          /* the run's, when the rewrite last pointed at them */
     RunGuards guards;
     Rewrite rewrite;
     uint64_t told;
@@ -62,7 +67,7 @@ static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run)
     uint64_t generation = memory_generation();
     memo->guards.valid = false;
     memo->ops = run->ops;
-    memo->hits = 0;
+    memo->rests = memo->moves = 0;
     memo->misses++;
     if (rewrite_run(rewrite, &scratch, run)) {
         describe_run(&scratch, &memo->told);
@@ -77,21 +82,30 @@ static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run)
     keep_within_bounds(memo);
 }
 
+static void grow_stale(FuseMemo *memo, Motion motion) {
+    memo->rests = motion == MOTION_MOVING ? 0 : memo->rests + 1;
+    memo->moves += motion == MOTION_MOVING;
+    if (memo->rests == CALM_AFTER)
+        rewrite_drop_fences(&memo->rewrite);
+    if (memo->rests == CALM_AFTER || memo->moves == MOST_MOVES)
+        memo->guards.valid = false;
+}
+
 static void bring_up_to_date(FuseMemo *memo, const Run *run) {
     Rewrite *rewrite = &memo->rewrite;
     if (UNLIKELY(options.verify) && rewrite->watches.count && ++memo->replays >= options.verify) {
         memo->replays = 0;
         rewrite->check_due = true;
     }
-    if (UNLIKELY(rewrite->check_due || !run_guards_pass(&memo->guards, rewrite, &scratch, run))) {
+    Motion motion = rewrite->check_due ? MOTION_REFUSED
+                                       : run_guards_pass(&memo->guards, rewrite, &scratch, run);
+    if (UNLIKELY(motion == MOTION_REFUSED)) {
         plan_again(memo, run);
         return;
     }
     memo->misses = 0;
-    if (UNLIKELY(rewrite->fenced) && ++memo->hits == CALM_AFTER) {
-        rewrite_drop_fences(rewrite);
-        memo->guards.valid = false;
-    }
+    if (UNLIKELY(motion != MOTION_NONE || rewrite->fenced))
+        grow_stale(memo, motion);
     if (UNLIKELY(memo->ops != run->ops))
         rewrite_point(rewrite, memo->ops = run->ops);
 }

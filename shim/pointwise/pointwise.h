@@ -106,6 +106,10 @@ Reason pointwise_decode(const Op *op, Item *items, uint32_t *count);
  * rest to 0. Another op with this token, grid and those bytes decodes to the same items. */
 void pointwise_mask(const Op *op, uint8_t *mask);
 
+/* For a decoded op of one item, where its arguments have an operand's address. False if that is in
+ * a table. Decoding asks of an address only that it be aligned, to at most 64 bytes. */
+bool pointwise_pointer(const Op *op, uint32_t operand, uint32_t *offset);
+
 /* With no lock needed: */
 
 /* Makes a decoded copy, of any kind, or memset the same work over elements of `type`, every bit

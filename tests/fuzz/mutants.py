@@ -17,6 +17,8 @@ TOPICS = "fusion replay ordering memory graphs lifetimes errors doors process"
 TABLE = "driver/entry_points.def"
 GROUP = "pointwise/group/group.c"
 RUN_GUARDS = "pointwise/group/run_guards.c"
+RELIANCE = "pointwise/group/reliance.h"
+RELOCATION = "pointwise/group/relocation.c"
 
 
 def harmless(symbol, reason):
@@ -92,6 +94,10 @@ MUTANTS = {
         RUN_GUARDS, "memcmp(form, &guards->forms.at[piece->form], length * sizeof *form) != 0"
     ),
     "memory_generation": never(RUN_GUARDS, "guards->generation != memory_generation()"),
+    "moved_address": never(RELOCATION, "read_pointer(pointer, run) != pointer->planned"),
+    "moved_hazard": never(
+        RELOCATION, "!rule_holds(&relocation->rules.at[index], relocation->footprints.at)"
+    ),
     # Hazards.
     "read_after_write": (GROUP, "latest == same ? REASON_NONE : REASON_HAZARD", "REASON_NONE"),
     "write_after_read": (GROUP, "place->reader == NONE || (same", "true || (same"),
@@ -113,14 +119,14 @@ MUTANTS = {
     "whole_block": never(GROUP, "place->view.end > end"),
     "freed_in_time": (GROUP, "until = run_mark(run, next_op)", "until = lifetimes_now()"),
     "whole_overwrite": always(GROUP, "place->view.end <= view->end"),
-    "guard_young_block": always(RUN_GUARDS, "stored >= run->since + reliance->allocated_before"),
+    "guard_young_block": always(RELIANCE, "stored >= run->since + reliance->allocated_before"),
     "guard_allocation": always(
-        RUN_GUARDS, "lifetimes_holds(stored - reliance->allocated_before, block)"
+        RELIANCE, "lifetimes_holds(reliance_allocated_at(reliance, run), block)"
     ),
     "guard_free": always(
-        RUN_GUARDS, "lifetimes_holds(freed_at, (BlockReport){block.address, -block.bytes})"
+        RELIANCE, "lifetimes_holds(freed_at, (BlockReport){block.address, -block.bytes})"
     ),
-    "guard_freed_in_time": always(RUN_GUARDS, "freed_at < run_mark(run, reliance->next_op)"),
+    "guard_freed_in_time": always(RELIANCE, "freed_at < run_mark(run, reliance->next_op)"),
     "host_block": always("pointwise/lifetimes.c", "device.type == TORCH_DEVICE_CUDA"),
 }
 

@@ -159,6 +159,7 @@ bool pointwise_recognises(const Token *token) {
 }
 
 Reason pointwise_decode(const Op *op, Item *items, uint32_t *count) {
+    fake.decoded++;
     memcpy(items, op->arguments, op->size);
     *count = op->size / sizeof *items;
     return REASON_NONE;
@@ -168,6 +169,12 @@ Reason pointwise_decode(const Op *op, Item *items, uint32_t *count) {
 void pointwise_mask(const Op *op, uint8_t *mask) {
     memset(mask, 0xff, op->size);
     memset(mask + offsetof(Item, scalars[3]), 0, sizeof(uint64_t));
+}
+
+bool pointwise_pointer(const Op *op, uint32_t operand, uint32_t *offset) {
+    (void)op;
+    *offset = offsetof(Item, operands[operand].address);
+    return true;
 }
 
 bool pointwise_retype(const Op *op, Item *item, ScalarType type) {

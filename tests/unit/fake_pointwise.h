@@ -22,7 +22,7 @@ typedef struct {
     uint32_t count;
     uint64_t since;
 
-    uint32_t orders, groups_reported, placements_reported;
+    uint32_t decoded, orders, groups_reported, placements_reported;
     Reason kernel_state;         /* of every kernel that is not too long */
     uint32_t spills_above;       /* ops in a kernel */
     const Formula *refused;      /* by certification */

@@ -61,6 +61,7 @@ static bool add_op(Ir *ir, uint32_t index) {
         node->typed =
             op->token.kind == OP_KERNEL && !ir->items.at[ir->nodes.count - 1].formula->chunk;
         memset(node->scalars_at, 0xff, sizeof node->scalars_at);
+        memset(node->pointers_at, 0xff, sizeof node->pointers_at);
     }
     return true;
 }

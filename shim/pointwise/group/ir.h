@@ -57,7 +57,9 @@ typedef struct {
     bool kept, needed; /* its store is made; its result is stored or leads to one that is */
     uint32_t loop;     /* of a root */
     uint32_t instruction;
-    uint32_t scalars_at[MAX_SCALARS]; /* where the launches hold them, or NONE */
+
+    /* Where the launches hold them, or NONE. */
+    uint32_t scalars_at[MAX_SCALARS], pointers_at[1 + MAX_INPUTS];
 } Node;
 
 /* The memory behind one view, as the group has used it so far. */

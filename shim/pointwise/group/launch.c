@@ -71,11 +71,14 @@ Op launch_bind(Ir *ir, const Launch *launch, uint8_t *arguments, uint32_t base) 
     FOR_EACH_LOOP(ir, launch, table, loop) {
         Item *const *items = &ir->members.at[loop->first_member];
         uint32_t offset = base + binding_add(&binding, table, items);
-        /* The scalars are the last fields. */
-        const LoopField *field = &loop->body->fields[loop->body->field_count - 1];
-        for (; field->kind == FIELD_SCALAR; field--)
-            ir_node_of(ir, items[field->owner.instruction])->scalars_at[field->index] =
-                offset + field->offset;
+        const LoopField *end = loop->body->fields + loop->body->field_count;
+        for (const LoopField *field = loop->body->fields; field < end; field++) {
+            Node *node = ir_node_of(ir, items[field->owner.instruction]);
+            if (field->kind == FIELD_POINTER)
+                node->pointers_at[field->owner.operand] = offset + field->offset;
+            else if (field->kind == FIELD_SCALAR)
+                node->scalars_at[field->index] = offset + field->offset;
+        }
     }
     return binding.op;
 }

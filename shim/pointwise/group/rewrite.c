@@ -118,21 +118,10 @@ static Output *add_launch(Rewrite *rewrite, const Launch *launch) {
 
 /* A store that is overwritten as well needs no report. */
 static bool add_reliances(Rewrite *rewrite, const Ir *ir, const Group *group) {
-    const Op *ops = ir->run->ops;
     for (uint32_t index = group->first_node; index < group->end_node; index++) {
         const Node *node = &ir->nodes.at[index];
-        if (node->kept || node->overwritten_by <= group->end_step)
-            continue;
-        const Step *step = &ir->steps.at[node->step];
-        uint32_t last_op = step->first_op + step->op_count - 1;
-        Reliance reliance = {.block = node->death.block,
-                             .store_op = step->first_op,
-                             .last_op = last_op,
-                             .next_op = group->end_op,
-                             .allocated_before =
-                                 (uint32_t)(ops[step->first_op].mark - node->death.allocated_at),
-                             .freed_after = (uint32_t)(node->death.freed_at - ops[last_op].mark)};
-        if (!ARRAY_APPEND(rewrite->reliances, reliance))
+        if (!node->kept && node->overwritten_by > group->end_step &&
+            !ARRAY_APPEND(rewrite->reliances, reliance_of(ir, group, node)))
             return false;
     }
     return true;

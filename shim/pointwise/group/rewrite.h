@@ -1,11 +1,11 @@
 /* Planning: the passes in their order, from a run to the ops that go in its place. A rewrite also
  * says what it relied on, for the guards. Once its arrays have grown and its kernels are known,
- * planning allocates nothing, so it is also the way by which moving addresses and sizes are
- * rewired. */
+ * planning allocates nothing, so it is also the way by which new sizes are rewired. */
 #ifndef TGSHIM_POINTWISE_REWRITE_H
 #define TGSHIM_POINTWISE_REWRITE_H
 
 #include "pointwise/group/gather.h"
+#include "pointwise/group/reliance.h"
 
 /* One of the ops to submit. */
 typedef struct {
@@ -13,14 +13,6 @@ typedef struct {
     uint32_t arguments_at; /* where the rewrite holds `op`'s arguments, or NONE if it does not */
     Op op;
 } Output;
-
-/* The two reports that let a store be dropped, placed by the marks of ops. */
-typedef struct {
-    BlockReport block;
-    uint32_t store_op, next_op; /* the op that follows the group */
-    uint32_t allocated_before, freed_after;
-    uint32_t last_op; /* of the store's step, which `freed_after` counts from */
-} Reliance;
 
 typedef struct {
     const FusedKernel *kernel;

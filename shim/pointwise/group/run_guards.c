@@ -14,7 +14,7 @@ static uint64_t read_word(const uint8_t *bytes) {
 }
 
 /* Writes all of an item but its scalars, and returns the length. */
-static uint32_t write_form(const Item *item, uint64_t *form) {
+static uint32_t write_form(const Item *item, const OpGuard *guard, uint64_t *form) {
     uint32_t length = 0;
     form[length++] = (uintptr_t)item->formula;
     form[length++] = item->rank;
@@ -22,7 +22,7 @@ static uint32_t write_form(const Item *item, uint64_t *form) {
     for (uint32_t dimension = 0; dimension < item->rank; dimension++)
         form[length++] = item->sizes[dimension];
     for (uint32_t operand = 0; operand <= item->formula->input_count; operand++) {
-        form[length++] = item->operands[operand].address;
+        form[length++] = guard->relocated ? 0 : item->operands[operand].address;
         for (uint32_t dimension = 0; dimension < item->rank; dimension++)
             form[length++] = (uint64_t)item->operands[operand].strides[dimension];
     }
@@ -37,11 +37,19 @@ static const Item *decode(Ir *ir, const Op *op, uint32_t *count) {
     return pointwise_decode(op, items, count) ? NULL : items;
 }
 
-static bool take_words(RunGuards *guards, const Op *op, OpGuard *guard) {
+/* `*followed` counts the relocation's pointers that lie in earlier ops. */
+static bool take_words(RunGuards *guards, const Op *op, OpGuard *guard, uint32_t *followed) {
     static uint8_t mask[OP_MAX_ARGUMENTS];
     if (op->size < sizeof(uint64_t))
         return false;
     pointwise_mask(op, mask);
+    const Relocation *relocation = &guards->relocation;
+    for (; *followed < relocation->pointers.count &&
+           &guards->ops.at[relocation->pointers.at[*followed].op] == guard;
+         ++*followed) {
+        memset(mask + relocation->pointers.at[*followed].offset, 0, sizeof(CUdeviceptr));
+        guard->relocated = true;
+    }
     for (uint32_t next = 0; next < op->size; next += sizeof(uint64_t)) {
         uint32_t offset = MIN(next, op->size - (uint32_t)sizeof(uint64_t));
         uint64_t bits = read_word(mask + offset);
@@ -71,7 +79,7 @@ static bool take_pieces(RunGuards *guards, Ir *ir, const Op *op, OpGuard *guard,
         memset(piece->scalars, 0, sizeof piece->scalars);
         memcpy(piece->scalars, items[index].scalars,
                items[index].formula->scalar_count * sizeof(uint64_t));
-        guards->forms.count += write_form(&items[index], &guards->forms.at[piece->form]);
+        guards->forms.count += write_form(&items[index], guard, &guards->forms.at[piece->form]);
     }
     *node += guard->piece_count - 1;
     return true;
@@ -85,13 +93,15 @@ void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation) {
     guards->ops.count = guards->words.count = guards->pieces.count = guards->forms.count = 0;
     if (!ARRAY_RESERVE(guards->ops, run->count))
         return;
+    relocation_take(&guards->relocation, ir);
+    uint32_t followed = 0;
     for (const Step *step = ir->steps.at; step < ir->steps.at + ir->steps.count; step++) {
         uint32_t node = step->first_node;
         for (uint32_t index = 0; index < step->op_count; index++) {
             const Op *op = &run->ops[step->first_op + index];
             OpGuard *guard = &guards->ops.at[guards->ops.count++];
             *guard = (OpGuard){.grid = {op->grid[0], op->grid[1], op->grid[2]}};
-            if (step->node_count && !(take_words(guards, op, guard) &&
+            if (step->node_count && !(take_words(guards, op, guard, &followed) &&
                                       take_pieces(guards, ir, op, guard, &node, index > 0)))
                 return;
         }
@@ -110,7 +120,7 @@ static __attribute__((noinline)) bool rewrite_scalars(RunGuards *guards, Rewrite
     Piece *piece = &guards->pieces.at[guard->first_piece];
     for (const Item *item = items; item < items + count; item++, piece++) {
         uint64_t form[MAX_FORM];
-        uint32_t length = write_form(item, form);
+        uint32_t length = write_form(item, guard, form);
         if (piece->form + length > guards->forms.count ||
             memcmp(form, &guards->forms.at[piece->form], length * sizeof *form) != 0)
             return false;
@@ -160,34 +170,33 @@ static bool arguments_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Ru
     return !rewritten || resumed_pieces_agree(guards);
 }
 
-static bool reliance_holds(const Reliance *reliance, const Run *run) {
-    uint64_t stored = run->ops[reliance->store_op].mark;
-    uint64_t freed_at = run->ops[reliance->last_op].mark + reliance->freed_after;
-    BlockReport block = reliance->block;
-    return stored >= run->since + reliance->allocated_before &&
-           freed_at < run_mark(run, reliance->next_op) &&
-           lifetimes_holds(stored - reliance->allocated_before, block) &&
-           lifetimes_holds(freed_at, (BlockReport){block.address, -block.bytes});
+static bool reliances_hold(const Rewrite *rewrite, const Run *run) {
+    for (uint32_t index = 0; index < rewrite->reliances.count; index++) {
+        const Reliance *reliance = &rewrite->reliances.at[index];
+        if (!reliance_holds(reliance, reliance->block, run))
+            return false;
+    }
+    return true;
 }
 
-bool run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run) {
+Motion run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run) {
     if (!guards->valid || guards->ops.count != run->count ||
         guards->reports != run->until - run->ops[0].mark ||
         guards->generation != memory_generation())
-        return false;
+        return MOTION_REFUSED;
     for (uint32_t index = 0; index < rewrite->watches.count; index++)
         if (fused_kernel_state(rewrite->watches.at[index].kernel) !=
             rewrite->watches.at[index].state)
-            return false;
-    for (uint32_t index = 0; index < rewrite->reliances.count; index++)
-        if (!reliance_holds(&rewrite->reliances.at[index], run))
-            return false;
-    return arguments_pass(guards, rewrite, ir, run);
+            return MOTION_REFUSED;
+    if (!arguments_pass(guards, rewrite, ir, run))
+        return MOTION_REFUSED;
+    Motion motion = relocation_follow(&guards->relocation, run, rewrite->arguments.at);
+    return motion != MOTION_NONE || reliances_hold(rewrite, run) ? motion : MOTION_REFUSED;
 }
 
 size_t run_guards_bytes(const RunGuards *guards) {
     return ARRAY_BYTES(guards->ops) + ARRAY_BYTES(guards->words) + ARRAY_BYTES(guards->pieces) +
-           ARRAY_BYTES(guards->forms);
+           ARRAY_BYTES(guards->forms) + relocation_bytes(&guards->relocation);
 }
 
 void run_guards_free(RunGuards *guards) {
@@ -195,4 +204,5 @@ void run_guards_free(RunGuards *guards) {
     ARRAY_FREE(guards->words);
     ARRAY_FREE(guards->pieces);
     ARRAY_FREE(guards->forms);
+    relocation_free(&guards->relocation);
 }

@@ -1,9 +1,11 @@
 /* The guards under which a rewrite still stands for a run, so that a steady pass need not plan:
  * the bytes that decoding read, the allocator's reports that dropped a store, the memory map, and
- * the state of each kernel. Where only scalars differ, they are written into the rewrite. */
+ * the state of each kernel. Where only scalars and addresses differ, they are written into the
+ * rewrite. */
 #ifndef TGSHIM_POINTWISE_RUN_GUARDS_H
 #define TGSHIM_POINTWISE_RUN_GUARDS_H
 
+#include "pointwise/group/relocation.h"
 #include "pointwise/group/rewrite.h"
 
 /* Eight bytes of an op's arguments. */
@@ -16,6 +18,7 @@ typedef struct {
     uint32_t grid[3];
     uint32_t word_count; /* 0 for an op that is refused, and so goes as it comes */
     uint32_t first_piece, piece_count;
+    bool relocated; /* its addresses are not among the words, nor in the form */
 } OpGuard;
 
 /* One decoded item, or the part of it that one launch covers. */
@@ -34,14 +37,14 @@ typedef struct {
     ARRAY(Word) words;
     ARRAY(Piece) pieces;
     ARRAY(uint64_t) forms;
+    Relocation relocation;
 } RunGuards;
 
 /* Takes the guards of the run just planned in `ir`. They stay invalid if memory is short. */
 void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation);
 
-/* False means that the run must be planned again; the rewrite's scalars may then be half written.
- */
-bool run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run);
+/* After MOTION_REFUSED the rewrite's arguments may be half written. */
+Motion run_guards_pass(RunGuards *guards, Rewrite *rewrite, Ir *ir, const Run *run);
 
 size_t run_guards_bytes(const RunGuards *guards);
 void run_guards_free(RunGuards *guards);

@@ -95,4 +95,9 @@ static bool retype(Item *item, ScalarType type) {
     return true;
 }
 
-const Family chunk_copy_family = {recognise, decode, mask, encode, retype};
+static uint32_t pointer(const Layout *layout, uint32_t operand) {
+    (void)layout;
+    return pointer_offset(operand);
+}
+
+const Family chunk_copy_family = {recognise, decode, mask, encode, retype, pointer};

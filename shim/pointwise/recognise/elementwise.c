@@ -20,6 +20,10 @@ static uint32_t operand_count(const Layout *layout) {
     return 1 + layout->functor.input_count;
 }
 
+static uint32_t pointer(const Layout *layout, uint32_t operand) {
+    return layout->elementwise.pointers + 8 * operand;
+}
+
 /* Recognising. */
 
 static void place_functor(Layout *layout, uint32_t offset) {
@@ -172,7 +176,7 @@ static Reason decode(Layout *layout, const Op *op, Item *item, uint32_t *count) 
 
     *item = (Item){.rank = 1, .sizes = {elements}};
     for (uint32_t operand = 0; operand < operand_count(layout); operand++) {
-        item->operands[operand].address = argument_at(op, at->pointers + 8 * operand, 8);
+        item->operands[operand].address = argument_at(op, pointer(layout, operand), 8);
         item->operands[operand].strides[0] = type_bytes(types[operand]);
     }
     layout_load_scalars(layout, op, item);
@@ -211,7 +215,7 @@ static bool encode(const Layout *layout, Op *launch, const Item *item) {
     for (uint32_t operand = 0; operand < operand_count(layout); operand++) {
         if (!at->indexer && !is_dense(item, operand, operand_width(item->formula, operand)))
             return false;
-        set_argument(launch, at->pointers + 8 * operand, 8, item->operands[operand].address);
+        set_argument(launch, pointer(layout, operand), 8, item->operands[operand].address);
     }
     if (at->indexer)
         indexer_encode(launch->arguments + at->indexer, operand_count(layout), item);
@@ -221,4 +225,4 @@ static bool encode(const Layout *layout, Op *launch, const Item *item) {
     return true;
 }
 
-const Family elementwise_family = {recognise, decode, mask, encode, NULL};
+const Family elementwise_family = {recognise, decode, mask, encode, NULL, pointer};

@@ -203,4 +203,4 @@ static bool encode(const Layout *layout, Op *launch, const Item *item) {
     return true;
 }
 
-const Family foreach_family = {recognise, decode, mask, encode, NULL};
+const Family foreach_family = {recognise, decode, mask, encode, NULL, NULL};

@@ -17,6 +17,7 @@ typedef struct {
     void (*mask)(const Layout *layout, const Op *op, uint8_t *mask);
     bool (*encode)(const Layout *layout, Op *launch, const Item *item);
     bool (*retype)(Item *item, ScalarType type); /* NULL unless it only moves bits */
+    uint32_t (*pointer)(const Layout *layout, uint32_t operand); /* NULL if they are in tables */
 } Family;
 
 extern const Family elementwise_family, foreach_family, chunk_copy_family;

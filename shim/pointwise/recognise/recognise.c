@@ -96,6 +96,14 @@ void pointwise_mask(const Op *op, uint8_t *mask) {
         layout_of(kernel)->family->mask(layout_of(kernel), op, mask);
 }
 
+bool pointwise_pointer(const Op *op, uint32_t operand, uint32_t *offset) {
+    const Layout *layout = op->token.kernel ? layout_of(op->token.kernel) : NULL;
+    if (layout && !layout->family->pointer)
+        return false;
+    *offset = layout ? layout->family->pointer(layout, operand) : transfer_pointer(operand);
+    return true;
+}
+
 bool pointwise_retype(const Op *op, Item *item, ScalarType type) {
     type = type == TYPE_BOOL ? TYPE_U8 : type;
     if (!op->token.kernel)

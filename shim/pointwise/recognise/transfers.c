@@ -74,6 +74,12 @@ Reason transfer_decode(const Op *op, Item *item) {
     return described && bytes ? REASON_NONE : REASON_INCONSISTENT;
 }
 
+uint32_t transfer_pointer(uint32_t operand) {
+    _Static_assert(offsetof(CopyArguments, destination) == offsetof(MemsetArguments, destination),
+                   "both kinds have their destination in one place");
+    return operand ? offsetof(CopyArguments, source) : offsetof(CopyArguments, destination);
+}
+
 bool transfer_retype(const Op *op, Item *item, ScalarType type) {
     uint64_t bytes = item->sizes[0] * operand_width(item->formula, 0);
     return describe(op, item, bytes, type);

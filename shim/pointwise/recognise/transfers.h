@@ -6,6 +6,7 @@
 #include "pointwise/pointwise.h"
 
 Reason transfer_decode(const Op *op, Item *item);
+uint32_t transfer_pointer(uint32_t operand);
 bool transfer_retype(const Op *op, Item *item, ScalarType type);
 bool transfer_encode(Op *launch, const Item *item);
 

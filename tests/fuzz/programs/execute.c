@@ -136,6 +136,18 @@ static void run_chain(Machine *machine, const Statement *statement) {
     report_free(temporary, ROOM);
 }
 
+static void run_restless_chain(Machine *machine, const Statement *statement) {
+    observe(machine, constant);
+    run_restless(&(Restless){.chain = statement->choice,
+                             .placement = (uint64_t)statement->twist << 32 | machine->pass << 8,
+                             .swaps_operand = is_odd(machine, statement),
+                             .side = machine->program->side,
+                             .stream = streams[machine->stream],
+                             .mix = device.mix,
+                             .source = buffers[statement->buffers[0]],
+                             .witness = witness});
+}
+
 static void run_copy(Machine *machine, const Statement *statement) {
     Place out = place_of(machine, statement, 0);
     CUdeviceptr in = input_beside(place_of(machine, statement, 1), out, false);
@@ -351,6 +363,7 @@ static void run_statement(Machine *machine, const Statement *statement) {
         [MIX_BY_EXTRA] = run_mix_by_extra,
         [MIX_CLUSTER] = run_mix_cluster,
         [CHAIN] = run_chain,
+        [RESTLESS] = run_restless_chain,
         [COPY] = run_copy,
         [MEMSET] = run_memset,
         [REPEAT] = run_repeat,
@@ -396,6 +409,7 @@ void prepare_device(void) {
                             &constant,   &temporary,  &witness,    &background_data};
     for (unsigned at = 0; at < COUNT_OF(plain); at++)
         *plain[at] = new_floats(ROOM, at);
+    prepare_arena();
     buffers[PINNED] = (CUdeviceptr)new_pinned(ROOM * 4);
     CHECK(cuMemAllocManaged(&buffers[MANAGED], ROOM * 4, CU_MEM_ATTACH_GLOBAL));
     CUmemGenericAllocationHandle physical = new_physical();

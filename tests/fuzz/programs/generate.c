@@ -10,7 +10,7 @@ static const struct {
 #undef X
 };
 
-static uint32_t below(uint64_t *state, uint32_t bound) {
+uint32_t below(uint64_t *state, uint32_t bound) {
     *state += 0x9e3779b97f4a7c15U;
     uint64_t mixed = (*state ^ *state >> 31) * 0xd6e8feb86659fd93U;
     mixed = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93U;
@@ -51,7 +51,8 @@ static Statement draw_statement(uint64_t *state, const Program *program, unsigne
     Statement statement = {.kind = draw_kind(state)};
     statement.passes = draw_passes(state, program, statement.kind);
     statement.odd = below(state, 3) ? 0 : late_pass(state, program);
-    statement.choice = below(state, statement.kind == CHAIN && chains ? chains : UINT32_MAX);
+    bool is_chain = statement.kind == CHAIN || statement.kind == RESTLESS;
+    statement.choice = below(state, is_chain && chains ? chains : UINT32_MAX);
     statement.twist = below(state, UINT32_MAX);
     unsigned first = below(state, PLAIN_BUFFERS);
     for (unsigned role = 0; role < 3; role++)

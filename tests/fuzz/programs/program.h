@@ -3,6 +3,7 @@
 #ifndef FUZZ_PROGRAM_H
 #define FUZZ_PROGRAM_H
 
+#include <cuda.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -12,6 +13,7 @@
     X(MIX_BY_EXTRA, 20)  \
     X(MIX_CLUSTER, 20)   \
     X(CHAIN, 160)        \
+    X(RESTLESS, 80)      \
     X(COPY, 30)          \
     X(MEMSET, 30)        \
     X(REPEAT, 6)         \
@@ -68,10 +70,27 @@ typedef struct {
     Layout layout; /* of the last input */
 } Link;
 
+/* A random number below `bound`. */
+uint32_t below(uint64_t *state, uint32_t bound);
+
 /* Every new chain costs a compile, so `chains` bounds how many there are. 0 is no bound. */
 void generate_program(Program *program, uint64_t seed, unsigned chains);
 unsigned generate_chain(Link links[MAX_LINKS], uint32_t number);
 void print_program(const Program *program);
+
+/* One pass of a RESTLESS statement. It reads `source`, and hashes its results into `witness`. */
+typedef struct {
+    uint32_t chain;     /* picks the ops */
+    uint64_t placement; /* and where their blocks lie */
+    bool swaps_operand;
+    unsigned side;
+    CUstream stream;
+    CUfunction mix;
+    CUdeviceptr source, witness;
+} Restless;
+
+void prepare_arena(void);
+void run_restless(const Restless *work);
 
 void prepare_device(void);
 uint64_t execute_program(const Program *program);
