@@ -15,20 +15,20 @@ typedef struct {
 } Parameter;
 
 typedef struct Kernel {
-    CUfunction handle;   /* as the program launches it: a CUfunction, or a CUkernel cast to one */
-    CUfunction function; /* the same kernel in `context` */
+    /* What a launch reads comes first, to share a cache line. */
+    CUfunction handle; /* as the program launches it: a CUfunction, or a CUkernel cast to one */
     CUcontext context;
-    const char *name; /* mangled */
-    Reason refusal;   /* why it is never held, or REASON_NONE */
-    uint64_t origin;  /* the build of its code, as origin.h gives it; 0 is unknown */
+    uint64_t *launches;   /* the report's counter; starts as NULL */
+    uint64_t cycle_leads; /* a bit for each kernel after which this begins a cyclic trace */
     uint32_t settings;
     uint32_t arguments_size;
-    uint32_t parameter_count;
     const Parameter *parameters;
-    uint64_t *launches; /* the report's counter; starts as NULL */
+    uint32_t parameter_count;
 
-    uint64_t
-        cycle_leads; /* the predictor's: a bit for each kernel after which this begins a cycle */
+    Reason refusal;      /* why it is never held, or REASON_NONE */
+    CUfunction function; /* the same kernel in `context` */
+    const char *name;    /* mangled */
+    uint64_t origin;     /* the build of its code, as origin.h gives it; 0 is unknown */
 
     /* The recogniser's memo, guarded by the queue's lock. The recogniser owns what it points at. */
     struct Recognised *recognised;

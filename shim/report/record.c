@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,7 +23,8 @@ static struct {
     size_t size, whole_size;
 } record;
 
-/* A field that is zero or null is left out. */
+/* A field that is zero or null is left out. The journal is locked meanwhile, so printf is too slow.
+ */
 static void add_row(Text *text, const Schema *schema, const Row *row) {
     text_literal(text, "{\"type\":");
     text_json(text, schema->name);
@@ -33,15 +33,17 @@ static void add_row(Text *text, const Schema *schema, const Row *row) {
         Value value = row_values(row)[index];
         if (value.number == 0)
             continue;
-        text_add(text, ",\"%s\":", field->name);
+        text_literal(text, ",\"");
+        text_literal(text, field->name);
+        text_literal(text, "\":");
         if (field->type == TYPE_TEXT || field->type == TYPE_REASON)
             text_json(text, field->type == TYPE_TEXT ? value.text : value.reason->name);
         else if (field->type == TYPE_FLAG)
             text_literal(text, "true");
         else if (field->type == TYPE_NUMBER)
-            text_add(text, "%" PRIu64, MIN(value.number, (uint64_t)INT64_MAX));
+            text_number(text, MIN(value.number, (uint64_t)INT64_MAX));
         else
-            text_add(text, "%" PRIu64, row_id(field_target(field), value.row));
+            text_number(text, row_id(field_target(field), value.row));
     }
     text_literal(text, "}\n");
 }

@@ -29,6 +29,14 @@ void text_literal(Text *text, const char *literal) {
     text_raw(text, literal, strlen(literal));
 }
 
+void text_number(Text *text, uint64_t number) {
+    char digits[20], *end = digits + sizeof digits, *first = end;
+    do
+        *--first = (char)('0' + number % 10);
+    while ((number /= 10));
+    text_raw(text, first, (size_t)(end - first));
+}
+
 void text_free(Text *text) {
     free(text->bytes);
     *text = (Text){.colour = text->colour};
@@ -61,8 +69,20 @@ static bool is_control(uint32_t character) {
            (character >= 0x2066 && character <= 0x2069);
 }
 
+/* How many of the first bytes stand for themselves, in JSON as on a terminal. */
+static size_t count_plain(const char *string, const char *end) {
+    const char *at = string;
+    while (at < end && *at >= ' ' && *at <= '~' && *at != '"' && *at != '\\')
+        at++;
+    return (size_t)(at - string);
+}
+
 static void add_escaped(Text *text, const char *string, size_t length, bool json) {
     for (const char *end = string + length; string < end;) {
+        size_t plain = count_plain(string, end);
+        text_raw(text, string, plain);
+        if ((string += plain) == end)
+            break;
         uint32_t character = 0;
         size_t size = decode_utf8(string, &character);
         char spelled[8];

@@ -35,6 +35,7 @@ void text_block(Text *text, size_t indent, const char *lines);
 /* As it is, for markup of our own. */
 void text_raw(Text *text, const char *bytes, size_t length);
 void text_literal(Text *text, const char *literal);
+void text_number(Text *text, uint64_t number);
 
 /* A quoted JSON string. */
 void text_json(Text *text, const char *string);

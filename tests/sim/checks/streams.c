@@ -1,8 +1,17 @@
 #include "checks.h"
 
+#include <glob.h>
 #include <sched.h>
 
 __typeof__(cuMemsetD32Async) cuMemsetD32Async_ptsz;
+
+/* It must come first, before any stream has had work. */
+CHECK(the_driver_has_a_thread_of_its_own) {
+    glob_t threads;
+    assert_int_equal(glob("/proc/self/task/*", 0, NULL, &threads), 0);
+    assert_true(threads.gl_pathc > 1);
+    globfree(&threads);
+}
 
 CHECK(work_waits_for_a_wait) {
     OK(add(NULL, ADDRESS(pinned), 5));
@@ -106,6 +115,7 @@ CHECK(a_long_backlog_blocks_the_host) {
 
 int check_ordering(void) {
     const struct CMUnitTest ordering[] = {
+        IN_CONTEXT(the_driver_has_a_thread_of_its_own),
         IN_CONTEXT(work_waits_for_a_wait),
         IN_CONTEXT(only_the_legacy_stream_orders_implicitly),
         IN_CONTEXT(stream_zero_is_per_thread_through_ptsz),

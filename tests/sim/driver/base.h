@@ -91,6 +91,7 @@ void *allocate(size_t size); /* zeroed */
 void *resize(void *memory, size_t size);
 uint64_t now_ns(void);
 uint64_t unique_id(void);
+void start_thread(const char *name, void *(*body)(void *), void *argument); /* detached */
 
 static inline size_t round_up(size_t value, size_t unit) {
     return (value + unit - 1) / unit * unit;

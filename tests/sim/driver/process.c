@@ -3,6 +3,7 @@
 #include "queue.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -47,6 +48,18 @@ uint64_t now_ns(void) {
 uint64_t unique_id(void) {
     static uint64_t last;
     return ++last;
+}
+
+void start_thread(const char *name, void *(*body)(void *), void *argument) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, body, argument) != 0)
+        stop("cannot start the thread %s", name);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_setname_np(thread, name);
+    pthread_detach(thread);
 }
 
 static uint64_t setting(const char *name, uint64_t fallback, uint64_t most) {
@@ -113,6 +126,14 @@ static void note_fork(void) {
     state = FORKED;
 }
 
+/* NVIDIA's driver has threads of its own. In a process without any, the C and C++ libraries skip
+ * their atomic instructions, and whoever starts the first seems to slow everything down. */
+static void *idle(void *unused) {
+    while (pause() < 0) {
+    }
+    return unused;
+}
+
 CUresult cuInit(unsigned flags) {
     ENTER(NEEDS_NOTHING);
     REQUIRE(flags == 0, INVALID_VALUE);
@@ -128,6 +149,7 @@ CUresult cuInit(unsigned flags) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     REQUIRE(settings.devices && (!visible || (*visible && *visible != '-')), NO_DEVICE);
     pthread_atfork(NULL, NULL, note_fork);
+    start_thread("tgsim-idle", idle, NULL);
     state = INITIALISED;
     return CUDA_SUCCESS;
 }

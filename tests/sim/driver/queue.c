@@ -4,7 +4,6 @@
 #include "memory.h"
 #include "module.h"
 
-#include <signal.h>
 #include <time.h>
 #include <xmmintrin.h>
 
@@ -162,16 +161,8 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-static void start_thread(CUstream stream) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, serve, stream) != 0)
-        stop("cannot start a thread for a stream");
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_setname_np(thread, "tgsim-stream");
-    pthread_detach(thread);
+static void start_serving(CUstream stream) {
+    start_thread("tgsim-stream", serve, stream);
     stream->has_thread = true;
 }
 
@@ -197,7 +188,7 @@ struct mark queue_add(CUstream stream, struct op *op, struct origin origin) {
         if (stream->has_thread)
             pthread_cond_signal(&stream->wake);
         else
-            start_thread(stream);
+            start_serving(stream);
     }
     stream->tail = item;
     return (struct mark){stream, item->ticket};
