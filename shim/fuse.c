@@ -11,9 +11,9 @@
 
 enum {
     /* A run whose sizes never rest would pay for guards that never pass, so after a few misses
-     * in a row they are taken only now and then. */
+     * in a row they are taken ever more rarely. */
     RESTLESS_AFTER = 4,
-    RESTLESS_RETRY = 8,
+    LONGEST_RETRY = 64,
 
     /* An answer that is still right may no longer be the best. A run is planned afresh once its
      * addresses have rested for so many passes, and now and then if they never do. */
@@ -62,6 +62,10 @@ static void keep_within_bounds(FuseMemo *memo) {
     memo->rewrite.result = (Fused){.settled = true};
 }
 
+static bool may_have_settled(uint32_t misses) {
+    return misses <= RESTLESS_AFTER || (misses & (misses - 1)) == 0 || misses % LONGEST_RETRY == 0;
+}
+
 static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run) {
     Rewrite *rewrite = &memo->rewrite;
     uint64_t generation = memory_generation();
@@ -72,8 +76,7 @@ static __attribute__((noinline)) void plan_again(FuseMemo *memo, const Run *run)
     if (rewrite_run(rewrite, &scratch, run)) {
         describe_run(&scratch, &memo->told);
         memo->final = run->count == 1;
-        if (!memo->final && !rewrite->provisional &&
-            (memo->misses <= RESTLESS_AFTER || memo->misses % RESTLESS_RETRY == 0))
+        if (!memo->final && !rewrite->provisional && may_have_settled(memo->misses))
             run_guards_take(&memo->guards, &scratch, generation);
     } else {
         report_aside(REASON_NO_MEMORY, "grouping");

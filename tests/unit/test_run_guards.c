@@ -56,6 +56,25 @@ TEST(a_boundary_outlasts_its_hazard_until_the_run_is_steady) {
     }
 }
 
+static Fused beside_a_growing_tensor(uint64_t pass) {
+    next_pass();
+    fake.decoded = 0;
+    Tensor growing = flat(block(1) + 4, SIZE + pass);
+    ISSUE(negate, vector(1), vector(2 + pass % 2));
+    ISSUE(negate, vector(1), vector(1));
+    ISSUE(negate, flat(block(0), SIZE + pass), growing);
+    return fuse();
+}
+
+TEST(an_op_that_a_boundary_keeps_alone_may_change_its_size_unplanned) {
+    for (uint64_t pass = 0; pass < 20; pass++) {
+        Fused fused = beside_a_growing_tensor(pass);
+        assert_int_equal(fused.count, 2);
+        assert_ptr_equal(fused.ops[1], &fake.ops[2]);
+        assert_int_equal(fake.decoded > 0, pass < 2);
+    }
+}
+
 TEST(an_unaligned_address_takes_another_kernel) {
     Kernel *aligned = scale_twice(block(0), SIZE, 0).ops[0]->token.kernel;
     assert_ptr_not_equal(scale_twice(block(0) + 4, SIZE, 0).ops[0]->token.kernel, aligned);
@@ -166,6 +185,7 @@ int main(void) {
         CASE(scalars_addresses_and_sizes_change_without_a_compile),
         CASE(a_moved_address_is_checked_for_hazards_again),
         CASE(a_boundary_outlasts_its_hazard_until_the_run_is_steady),
+        CASE(an_op_that_a_boundary_keeps_alone_may_change_its_size_unplanned),
         CASE(an_unaligned_address_takes_another_kernel),
         CASE(padding_does_not_make_it_plan_again),
         CASE(another_grid_makes_it_plan_again),

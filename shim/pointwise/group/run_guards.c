@@ -37,18 +37,22 @@ static const Item *decode(Ir *ir, const Op *op, uint32_t *count) {
     return pointwise_decode(op, items, count) ? NULL : items;
 }
 
-/* `*followed` counts the relocation's pointers that lie in earlier ops. */
+/* The relocation's pointers before `*followed` lie in earlier ops. */
 static bool take_words(RunGuards *guards, const Op *op, OpGuard *guard, uint32_t *followed) {
     static uint8_t mask[OP_MAX_ARGUMENTS];
     if (op->size < sizeof(uint64_t))
         return false;
     pointwise_mask(op, mask);
     const Relocation *relocation = &guards->relocation;
-    for (; *followed < relocation->pointers.count &&
-           &guards->ops.at[relocation->pointers.at[*followed].op] == guard;
-         ++*followed) {
-        memset(mask + relocation->pointers.at[*followed].offset, 0, sizeof(CUdeviceptr));
-        guard->relocated = true;
+    uint32_t number = (uint32_t)(guard - guards->ops.at);
+    for (; *followed < relocation->pointers.count; ++*followed) {
+        const Pointer *pointer = &relocation->pointers.at[*followed];
+        if (pointer->op > number)
+            break;
+        if (pointer->op == number) {
+            memset(mask + pointer->offset, 0, sizeof(CUdeviceptr));
+            guard->relocated = true;
+        }
     }
     for (uint32_t next = 0; next < op->size; next += sizeof(uint64_t)) {
         uint32_t offset = MIN(next, op->size - (uint32_t)sizeof(uint64_t));
@@ -85,6 +89,13 @@ static bool take_pieces(RunGuards *guards, Ir *ir, const Op *op, OpGuard *guard,
     return true;
 }
 
+/* Between two old boundaries an op goes as it comes, whatever its arguments. */
+static bool is_walled_in(const Ir *ir, const Step *step) {
+    const Step *next = step + 1;
+    return step->op_count == 1 && (step == ir->steps.at || step->fenced) &&
+           (next == ir->steps.at + ir->steps.count || next->fenced);
+}
+
 void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation) {
     const Run *run = ir->run;
     guards->valid = false;
@@ -101,8 +112,9 @@ void run_guards_take(RunGuards *guards, Ir *ir, uint64_t generation) {
             const Op *op = &run->ops[step->first_op + index];
             OpGuard *guard = &guards->ops.at[guards->ops.count++];
             *guard = (OpGuard){.grid = {op->grid[0], op->grid[1], op->grid[2]}};
-            if (step->node_count && !(take_words(guards, op, guard, &followed) &&
-                                      take_pieces(guards, ir, op, guard, &node, index > 0)))
+            if (step->node_count && !is_walled_in(ir, step) &&
+                !(take_words(guards, op, guard, &followed) &&
+                  take_pieces(guards, ir, op, guard, &node, index > 0)))
                 return;
         }
     }

@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     uint32_t grid[3];
-    uint32_t word_count; /* 0 for an op that is refused, and so goes as it comes */
+    uint32_t word_count; /* 0 for an op that goes as it comes in any case */
     uint32_t first_piece, piece_count;
     bool relocated; /* its addresses are not among the words, nor in the form */
 } OpGuard;
