@@ -19,7 +19,18 @@ from workers import BUILD, DETERMINISTIC, Worker, torch_python
 PYTHON = torch_python(simulated=True)
 NO_EXECUTION = {"TGSIM_EXECUTE": "0", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
 WARM_UP = 12
-STEP_TARGETS = {"lstm_cell": 1.05, "gpt2_amp": 1.05, "llama_decode": 1.08, "random_64": 1.03}
+SETTLING_STEPS = 100
+PAIRS = 9
+STEP_TARGETS = {
+    "lstm_cell": 1.05,
+    "gpt2_amp": 1.05,
+    "llama_decode": 1.08,
+    "random_layers": 1.03,
+    "random_64": 1.03,
+}
+STEPS_IN_TURN = {"random_layers": 10, "random_64": 40}
+CLOCKS = {"wall": "by the clock", "cpu": "CPU time"}
+Times = dict[str, float]
 
 # All that the steady path may ask of libc: none of these allocates or enters the kernel, given no
 # contention for a mutex.
@@ -40,29 +51,44 @@ def warm_cache(cache: str, names: list[str], steps: int = WARM_UP) -> None:
         worker.finish()
 
 
+def take_turns(name: str, settings: dict[str, str], rounds: int) -> tuple[list[Times], float]:
+    """One pair of processes: each round's ratios, and the share of ops that were held."""
+    steps = STEPS_IN_TURN.get(name, 4)
+    with (
+        Worker(PYTHON, None, NO_EXECUTION) as plain,
+        Worker(PYTHON, settings, NO_EXECUTION) as shim,
+    ):
+        for request in ("load", name, False, "eager"), ("run", SETTLING_STEPS):
+            plain.send(*request)
+            shim.send(*request)
+            plain.receive()
+            shim.receive()
+        ratios = []
+        for turn in range(rounds):
+            order = (plain, shim) if turn % 2 else (shim, plain)
+            took = {worker: worker.call("run", steps) for worker in order}
+            ratios.append({clock: took[shim][clock] / took[plain][clock] for clock in CLOCKS})
+        totals = shim.finish()["totals"]
+    return ratios, totals["held_ops"] / totals["ops"]
+
+
 def step_ratios(cache: str, rounds: int) -> None:
+    """Where its libraries happen to be mapped changes a process's speed by a percent or two, for
+    all of its life. So there are several pairs, and the figure is the median of their medians."""
     # `always` keeps the shim at work: the measured policy would see no gain here, and stand aside.
     settings = {"TGSHIM_POLICY": "always", "TGSHIM_CACHE_DIR": cache}
     for name, target in STEP_TARGETS.items():
-        steps = 40 if name == "random_64" else 4
         # A growing cache meets new alignments, and so new kernels, for as long as it grows.
-        warm_cache(cache, [name], 100 + rounds * steps if name == "llama_decode" else WARM_UP)
-        with (
-            Worker(PYTHON, None, NO_EXECUTION) as plain,
-            Worker(PYTHON, settings, NO_EXECUTION) as shim,
-        ):
-            for worker in plain, shim:
-                worker.call("load", name, False, "eager")
-                worker.call("run", 100)
-            ratios = [
-                shim.call("run", steps)["cpu"] / plain.call("run", steps)["cpu"]
-                for _ in range(rounds)
-            ]
-            totals = shim.finish()["totals"]
-        low, middle, high = statistics.quantiles(ratios)
-        held = totals["held_ops"] / totals["ops"]
-        figure = f"{middle:.3f} ({low:.3f} to {high:.3f}), {held:.0%} held"
-        show(f"{name}: step, shim over plain", figure, middle <= target, str(target))
+        warm_cache(
+            cache, [name], SETTLING_STEPS + 4 * rounds if name == "llama_decode" else WARM_UP
+        )
+        pairs = [take_turns(name, settings, rounds) for _ in range(PAIRS)]
+        for clock, words in CLOCKS.items():
+            medians = [statistics.median(turn[clock] for turn in turns) for turns, _ in pairs]
+            middle = statistics.median(medians)
+            figure = f"{middle:.3f} ({min(medians):.3f} to {max(medians):.3f})"
+            figure += f", {pairs[0][1]:.0%} held"
+            show(f"{name}: step, {words}", figure, middle <= target, str(target))
 
 
 def count(cache: str, plan: list[tuple[str, int, int]]) -> list[callgrind.ShimCost]:

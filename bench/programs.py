@@ -37,6 +37,30 @@ def never_repeats(ops: int, c: Config) -> Workload:
     return Workload(step, lambda: [x])
 
 
+def random_layers(c: Config) -> Workload:
+    """Layers in a random order, so that the ops that models have are forwarded."""
+    width, chooser = c.pick(32, 1024), random.Random(0)
+    kinds: list[torch.nn.Module] = [
+        torch.nn.Linear(width, width),
+        torch.nn.Linear(width, width, bias=False),
+        torch.nn.LayerNorm(width),
+        torch.nn.Dropout(0.1),
+        torch.nn.Softmax(-1),
+        torch.nn.GELU(),
+        torch.nn.ReLU(),
+    ]
+    layers, x = [layer.to(c.device) for layer in kinds], c.randn(8, width)
+
+    @torch.no_grad()
+    def step() -> float:
+        t = x
+        for layer in chooser.choices(layers, k=64):
+            t = layer(t)
+        return t.sum().item()
+
+    return Workload(step, list)
+
+
 def one_group(launches: int, c: Config) -> Workload:
     """An optimiser's shape: seven foreach ops, each split into many launches."""
     slices = [[list(c.randn(2, 8)) for _ in range(3)] for _ in range(launches // 7)]
@@ -91,6 +115,7 @@ def vendor_libraries(c: Config) -> Workload:
 
 PROGRAMS: dict[str, Callable[[Config], Workload]] = {
     "device_copy": device_copy,
+    "random_layers": random_layers,
     "vendor_libraries": vendor_libraries,
     **{f"chain_of_{ops}": functools.partial(contiguous_chain, ops) for ops in (64, 256)},
     **{f"random_{ops}": functools.partial(never_repeats, ops) for ops in (64, 256)},

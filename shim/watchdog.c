@@ -8,6 +8,7 @@
 /* Waking the thread is a system call, so it stays up through the waits of an ordinary step. */
 #define PARK_AFTER (100 * MILLISECOND)
 #define RECORD_INTERVAL (500 * MILLISECOND)
+#define LEAST_RECORD_INTERVAL (50 * MILLISECOND)
 
 _Atomic uint32_t watchdog_expects = ACTIVITY_HOLDING;
 
@@ -40,7 +41,7 @@ static void park(void) {
 static void *watch(void *unused) {
     uint64_t interval = options.hold_us * MICROSECOND;
     uint64_t last_tick = now_ns();
-    uint64_t last_busy = last_tick;
+    uint64_t last_busy = last_tick, last_look = last_tick;
     while (!watchdog.finished) {
         uint64_t now = now_ns();
         if (now - last_tick < interval) {
@@ -54,8 +55,10 @@ static void *watch(void *unused) {
             }
             last_tick = now_ns();
         }
-        if (!watchdog.finished)
+        if (now - last_look >= LEAST_RECORD_INTERVAL && !watchdog.finished) {
+            last_look = now;
             report_tick();
+        }
     }
     return unused;
 }
