@@ -10,6 +10,10 @@
 #define EXPORT __attribute__((visibility("default")))
 #define HIDDEN __attribute__((visibility("hidden"))) /* saves a load at each use of a variable */
 #define SLOW_PATH __attribute__((cold, noinline))
+/* What every op runs or reads is kept together: the program evicts the shim's pages from the TLB
+ * between one op and the next. */
+#define HOT_CODE __attribute__((section(".text.hot")))
+#define HOT_DATA __attribute__((section(".data.hot")))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -4,7 +4,7 @@
 #include "options.h"
 #include "queue.h"
 
-Queue queue;
+HOT_DATA Queue queue;
 
 /* How the trace that is followed is being held. */
 static struct {

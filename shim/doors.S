@@ -30,23 +30,7 @@
     end \name
     .endm
 
-    .text
-    .balign DOOR_STUB_SIZE
-    .globl door_stubs
-    .hidden door_stubs
-door_stubs:
-#define HOOK(symbol, since, hook, reason) export symbol;
-#define CUT(symbol, reason) export symbol;
-#define STOP(symbol) export symbol;
-#define PRIVATE(symbol) export symbol;
-#include "driver/entry_points.def"
-
-    function spare_stubs
-    .rept DOOR_COUNT - door_number
-    stub
-    .endr
-    end spare_stubs
-
+    .section .text.hot, "ax", @progbits
 /* A door with a route goes straight there. Any other, and any call that the shim itself caused,
  * asks door_pass() where to go, with the argument registers kept. */
     function through_door
@@ -90,6 +74,22 @@ door_stubs:
     .cfi_adjust_cfa_offset -frame
     jmp *%r10
     end through_door
+
+    .balign DOOR_STUB_SIZE
+    .globl door_stubs
+    .hidden door_stubs
+door_stubs:
+#define HOOK(symbol, since, hook, reason) export symbol;
+#define CUT(symbol, reason) export symbol;
+#define STOP(symbol) export symbol;
+#define PRIVATE(symbol) export symbol;
+#include "driver/entry_points.def"
+
+    function spare_stubs
+    .rept DOOR_COUNT - door_number
+    stub
+    .endr
+    end spare_stubs
 
 /* glibc takes the scope of RTLD_NEXT and RTLD_DEFAULT from the return address, so whatever is not
  * ours to answer is forwarded with a jump. */

@@ -126,7 +126,7 @@ __attribute__((noinline)) static CUresult launch_slowly(LAUNCH) {
     return leave_hook(FORWARD(*this_thread.door, hook_launch)(THE_LAUNCH));
 }
 
-__attribute__((noinline)) static CUresult launch_hot(LAUNCH) {
+HOT_CODE __attribute__((noinline)) static CUresult launch_hot(LAUNCH) {
     enter_hook();
     if (UNLIKELY(rest.extra || !capture_hot(plain_launch(THE_LAUNCH))))
         return launch_slowly(THE_LAUNCH);
@@ -134,7 +134,7 @@ __attribute__((noinline)) static CUresult launch_hot(LAUNCH) {
 }
 
 /* Each way is a function of its own, so that it saves only the registers that it needs. */
-CUresult hook_launch(LAUNCH) {
+HOT_CODE CUresult hook_launch(LAUNCH) {
     if (!queue_cold_until())
         return launch_hot(THE_LAUNCH);
     enter_hook();
@@ -143,8 +143,8 @@ CUresult hook_launch(LAUNCH) {
     return leave_hook(FORWARD(*this_thread.door, hook_launch)(THE_LAUNCH));
 }
 
-CUresult hook_launch_ex(const CUlaunchConfig *config, CUfunction function, void **parameters,
-                        void **extra) {
+HOT_CODE CUresult hook_launch_ex(const CUlaunchConfig *config, CUfunction function,
+                                 void **parameters, void **extra) {
     enter_hook();
     if (LIKELY(config)) {
         Token token = {0};

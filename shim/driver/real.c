@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-RealDriver real;
+HOT_DATA RealDriver real;
 
 /* Asking for a version passes over every interposer, as those define none. */
 BEFORE_SANITIZERS static Dlsym *libc_dlsym(void) {

@@ -37,7 +37,7 @@ static inline const char *call_name(Call call) {
 
 /* The stream that the call means, with no default left to its flavour. */
 static inline CUstream door_stream(const Door *door, CUstream stream) {
-    return stream ? stream : door->default_stream;
+    return LIKELY(!stream) ? door->default_stream : stream;
 }
 
 /* doors.c */

@@ -22,11 +22,11 @@ typedef void ReportFunction(void *block, int64_t bytes, size_t allocated, size_t
 
 EXPORT ReportFunction torch_report_hook __asm__(REPORT_SYMBOL);
 
-_Atomic uint64_t lifetimes_head;
+HOT_DATA _Atomic uint64_t lifetimes_head;
 ReportSlot lifetimes_ring[LIFETIMES_RING];
 
 static ReportFunction forward_first;
-static ReportFunction *_Atomic torch_report = forward_first;
+HOT_DATA static ReportFunction *_Atomic torch_report = forward_first;
 
 /* The definition that a loaded library, with its dependencies, has of its own. */
 static ReportFunction *definition_in(const char *name) {
@@ -67,8 +67,8 @@ static SLOW_PATH void forward_first(void *block, int64_t bytes, size_t allocated
     found(block, bytes, allocated, reserved, device);
 }
 
-void torch_report_hook(void *block, int64_t bytes, size_t allocated, size_t reserved,
-                       TorchDevice device) {
+HOT_CODE void torch_report_hook(void *block, int64_t bytes, size_t allocated, size_t reserved,
+                                TorchDevice device) {
     if (LIKELY(device.type == TORCH_DEVICE_CUDA))
         lifetimes_append((BlockReport){(uintptr_t)block, bytes});
     ReportFunction *forward = atomic_load_explicit(&torch_report, memory_order_acquire);
