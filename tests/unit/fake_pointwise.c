@@ -209,10 +209,16 @@ FusedKernel *store_order(const Order *order) {
     if (fake.orders == MAX_KERNELS)
         return NULL;
     FusedKernel *kernel = &kernels[fake.orders++];
+    fake.bytes_wanted += order->bytes_saved;
     kernel->ops = 0;
     for (const char *at = order->source; (at = strstr(at, "[lane] = result(")); at++)
         kernel->ops++;
     return kernel;
+}
+
+void store_want(FusedKernel *kernel, uint64_t bytes_saved) {
+    (void)kernel;
+    fake.bytes_wanted += bytes_saved;
 }
 
 Reason fused_kernel_state(const FusedKernel *kernel) {

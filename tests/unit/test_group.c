@@ -4,6 +4,7 @@
 #include "pointwise/group/gather.h"
 #include "pointwise/group/group.h"
 #include "pointwise/group/loops.h"
+#include "pointwise/group/relocation.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,13 +13,18 @@
 #include <cmocka.h>
 
 /* Programs are crammed into a few small blocks, so that nearly everything overlaps. */
-enum { BASE = 1 << 20, AREAS = 6, AREA_WORDS = 64, WORDS = AREAS * AREA_WORDS, MAX_OPS = 12 };
+enum { BASE = 1 << 20, AREAS = 6, AREA_WORDS = 64, WORDS = (AREAS + 2) * AREA_WORDS, MAX_OPS = 12 };
 
-static uint64_t seed;
+/* The first picks a program, and the second where its blocks lie. */
+static uint64_t seed, placement;
+
+static uint32_t draw(uint64_t *state, uint32_t limit) {
+    *state = hash_word(*state, 1);
+    return (uint32_t)(*state >> 16) % limit;
+}
 
 static uint32_t below(uint32_t limit) {
-    seed = hash_word(seed, 1);
-    return (uint32_t)(seed >> 16) % limit;
+    return draw(&seed, limit);
 }
 
 static CUdeviceptr word_at(uint32_t area, uint32_t word) {
@@ -88,82 +94,171 @@ static void run_element(const Code *code, Item *const *items, uint64_t index, ui
     }
 }
 
-static void run_loops(const Ir *ir, bool backwards, uint64_t *memory) {
-    for (uint32_t turn = 0; turn < ir->loops.count; turn++) {
-        const Loop *loop = &ir->loops.at[backwards ? ir->loops.count - 1 - turn : turn];
-        Item *const *items = &ir->members.at[loop->first_member];
-        uint64_t elements = item_elements(items[0]);
-        for (uint64_t index = 0; index < elements; index++)
-            run_element(loop->body->code, items, backwards ? elements - 1 - index : index, memory);
+/* A program's groups, kept so that they can be run on the ops of any pass. */
+typedef struct {
+    Ir ir;
+    Run run;
+    uint32_t loop_count;
+    struct {
+        uint32_t group;
+        const Code *code;
+        Item *items[MAX_OPS];
+    } loops[MAX_OPS];
+} Planned;
+
+static void plan(Planned *planned) {
+    Ir *ir = &planned->ir;
+    OpHistory history[MAX_OPS] = {0};
+    planned->run = current_run();
+    planned->loop_count = 0;
+    assert_true(gather_run(ir, &planned->run, history));
+    for (uint32_t step = 0; step < ir->steps.count;) {
+        Group group = group_next(ir, step, MAX_INSTRUCTIONS);
+        assert_true(group.state || loops_form(ir, &group));
+        for (uint32_t index = 0; !group.state && index < ir->loops.count; index++) {
+            const Loop *loop = &ir->loops.at[index];
+            planned->loops[planned->loop_count].group = ir->groups.count;
+            planned->loops[planned->loop_count].code = loop->body->code;
+            memcpy(planned->loops[planned->loop_count++].items, &ir->members.at[loop->first_member],
+                   loop->member_count * sizeof(Item *));
+        }
+        assert_true(ARRAY_APPEND(ir->groups, group));
+        step = group.end_step;
     }
 }
 
-/* Writes a program, and runs it. A word is defined unless it was freed, or made from one that was.
- */
-static void random_program(uint64_t *memory, bool *defined) {
+static void run_loops(const Planned *planned, uint32_t group, bool backwards, uint64_t *memory) {
+    for (uint32_t turn = 0; turn < planned->loop_count; turn++) {
+        __auto_type loop = &planned->loops[backwards ? planned->loop_count - 1 - turn : turn];
+        uint64_t elements = loop->group == group ? item_elements(loop->items[0]) : 0;
+        for (uint64_t index = 0; index < elements; index++)
+            run_element(loop->code, loop->items, backwards ? elements - 1 - index : index, memory);
+    }
+}
+
+/* What a program leaves. A word is defined unless it was freed, or made from one that was. */
+typedef struct {
+    uint64_t memory[WORDS];
+    bool defined[WORDS];
+} Outcome;
+
+static void expect_outcome(Planned *planned, const Outcome *expected, uint32_t program) {
+    Ir *ir = &planned->ir;
+    uint64_t found[WORDS];
+    for (uint32_t word = 0; word < WORDS; word++)
+        found[word] = word;
+    for (uint32_t op = 0; op < fake.count; op++)
+        for (uint32_t operand = 0; operand <= MAX_INPUTS; operand++)
+            ir->items.at[op].operands[operand].address =
+                ((const Item *)fake.ops[op].arguments)->operands[operand].address;
+    for (uint32_t index = 0; index < ir->groups.count; index++) {
+        const Group *group = &ir->groups.at[index];
+        if (group->state)
+            run_item((const Item *)fake.ops[group->first_op].arguments, found);
+        else
+            run_loops(planned, index, below(4), found);
+    }
+    for (uint32_t word = 0; word < WORDS; word++)
+        if (expected->defined[word] && expected->memory[word] != found[word])
+            fail_msg("program %u, word %u", program, word);
+}
+
+static void issue_and_run(const Item *item, Outcome *outcome) {
+    issue_items(item, 1);
+    for (uint64_t index = 0; index < item_elements(item); index++) {
+        bool known = true;
+        for (uint32_t operand = 1; operand <= item->formula->input_count; operand++)
+            known &= outcome->defined[word_of(item, operand, index)];
+        outcome->defined[word_of(item, 0, index)] = known;
+    }
+    run_item(item, outcome->memory);
+}
+
+/* Writes a pass of a program, and runs it. Unless `where` is 0, a block that is freed may come back
+ * in another area, and now and then an operand strays. */
+static void random_program(uint32_t program, uint64_t where, Outcome *outcome) {
     static Formula *const formulas[] = {&add, &add, &scale, &scale, &fill};
     static const uint64_t shapes[][2] = {{4, 6},  {4, 6},  {4, 6}, {6, 4},
                                          {2, 12}, {1, 24}, {2, 6}, {1, 1}};
+    next_pass();
+    seed = program;
+    placement = where;
+    for (uint32_t word = 0; word < WORDS; word++) {
+        outcome->memory[word] = word;
+        outcome->defined[word] = true;
+    }
+    uint32_t homes[AREAS], spare = AREAS, turn = where ? draw(&placement, AREAS) : 0;
+    for (uint32_t area = 0; area < AREAS; area++) {
+        homes[area] = (area + turn) % AREAS;
+        allocated(flat(word_at(homes[area], 0), AREA_WORDS));
+    }
     for (uint32_t op = 0, count = 2 + below(MAX_OPS - 1); op < count; op++) {
         const uint64_t *shape = shapes[below(COUNT_OF(shapes))];
         Tensor tensors[3];
-        for (uint32_t operand = 0; operand < 3; operand++)
-            tensors[operand] = random_view(below(AREAS), shape[0], shape[1], operand > 0);
-        Item item = item_of(formulas[below(COUNT_OF(formulas))], tensors, op);
-        issue_items(&item, 1);
-        for (uint64_t index = 0; index < item_elements(&item); index++) {
-            bool known = true;
-            for (uint32_t operand = 1; operand <= item.formula->input_count; operand++)
-                known &= defined[word_of(&item, operand, index)];
-            defined[word_of(&item, 0, index)] = known;
+        for (uint32_t operand = 0; operand < 3; operand++) {
+            tensors[operand] = random_view(homes[below(AREAS)], shape[0], shape[1], operand > 0);
+            if (where && draw(&placement, 24) == 0)
+                tensors[operand].operand.address += 64 * (1 + draw(&placement, 4));
         }
-        run_item(&item, memory);
+        Item item = item_of(formulas[below(COUNT_OF(formulas))], tensors, op);
+        issue_and_run(&item, outcome);
         if (below(2)) {
-            uint32_t area = below(AREAS);
-            freed(flat(word_at(area, 0), AREA_WORDS));
-            allocated(flat(word_at(area, 0), AREA_WORDS));
-            memset(&defined[area * AREA_WORDS], false, AREA_WORDS);
+            uint32_t *home = &homes[below(AREAS)], old = *home;
+            freed(flat(word_at(old, 0), AREA_WORDS));
+            memset(&outcome->defined[old * AREA_WORDS], false, AREA_WORDS);
+            if (where && draw(&placement, 2)) {
+                *home = spare;
+                spare = old;
+            }
+            allocated(flat(word_at(*home, 0), AREA_WORDS));
         }
     }
 }
 
 static void groups_give_the_same_results_in_any_order(void **state) {
-    static Ir ir;
+    static Planned planned;
     uint32_t fused = 0, dead = 0;
     for (uint32_t program = 0; program < 30000; program++) {
         fake_reset(state);
-        seed = program;
-        uint64_t expected[WORDS], found[WORDS];
-        bool defined[WORDS];
-        for (uint32_t word = 0; word < WORDS; word++) {
-            expected[word] = found[word] = word;
-            defined[word] = true;
+        Outcome expected;
+        random_program(program, 0, &expected);
+        plan(&planned);
+        expect_outcome(&planned, &expected, program);
+        for (uint32_t index = 0; index < planned.ir.groups.count; index++) {
+            const Group *group = &planned.ir.groups.at[index];
+            uint32_t ops = group->end_op - group->first_op;
+            fused += ops - 1;
+            dead += group->state ? 0 : ops - group->stores;
         }
-        for (uint32_t area = 0; area < AREAS; area++)
-            allocated(flat(word_at(area, 0), AREA_WORDS));
-        random_program(expected, defined);
-
-        Run run = current_run();
-        OpHistory history[MAX_OPS] = {0};
-        assert_true(gather_run(&ir, &run, history));
-        for (uint32_t step = 0; step < ir.steps.count;) {
-            Group group = group_next(&ir, step, MAX_INSTRUCTIONS);
-            if (group.state) {
-                run_item((const Item *)run.ops[step].arguments, found);
-            } else {
-                assert_true(loops_form(&ir, &group));
-                run_loops(&ir, below(4), found);
-                fused += group.end_step - step - 1;
-                dead += group.end_step - step - group.stores;
-            }
-            step = group.end_step;
-        }
-        for (uint32_t word = 0; word < WORDS; word++)
-            if (defined[word] && expected[word] != found[word])
-                fail_msg("program %u, word %u", program, word);
     }
     assert_in_range(fused, 40000, UINT32_MAX);
     assert_in_range(dead, 4000, UINT32_MAX);
+}
+
+static void groups_that_follow_a_move_still_give_them(void **state) {
+    static Planned planned;
+    Relocation relocation = {0};
+    uint32_t followed = 0, refused = 0;
+    for (uint32_t program = 0; program < 30000; program++) {
+        fake_reset(state);
+        Outcome expected;
+        random_program(program, 2 * (uint64_t)program + 1, &expected);
+        plan(&planned);
+        relocation_take(&relocation, &planned.ir);
+        for (uint64_t pass = 1; pass <= 4; pass++) {
+            random_program(program, pass << 32 | program, &expected);
+            Run run = current_run();
+            Motion motion = relocation_follow(&relocation, &run, NULL);
+            followed += motion == MOTION_MOVING;
+            refused += motion == MOTION_REFUSED;
+            if (motion == MOTION_REFUSED)
+                break;
+            expect_outcome(&planned, &expected, program);
+        }
+    }
+    relocation_free(&relocation);
+    assert_in_range(followed, 20000, UINT32_MAX);
+    assert_in_range(refused, 10000, UINT32_MAX);
 }
 
 static void views_are_called_apart_only_if_they_are(void **state) {
@@ -215,6 +310,7 @@ static void intervals_find_what_a_scan_finds(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(groups_give_the_same_results_in_any_order),
+        cmocka_unit_test(groups_that_follow_a_move_still_give_them),
         cmocka_unit_test(views_are_called_apart_only_if_they_are),
         cmocka_unit_test(intervals_find_what_a_scan_finds),
     };

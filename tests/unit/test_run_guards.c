@@ -119,6 +119,24 @@ TEST(it_follows_the_state_of_a_kernel) {
     assert_int_equal(fake.groups_reported, 3);
 }
 
+TEST(each_group_that_waits_for_a_kernel_counts_once_towards_its_turn) {
+    FuseMemo *layers[12] = {0};
+    fake.kernel_state = REASON_PENDING;
+    for (uint64_t pass = 0; pass < 3; pass++) {
+        next_pass();
+        Tensor result = flat(block(1), SIZE + pass);
+        ISSUE(negate, result, flat(block(0), SIZE + pass));
+        ISSUE(negate, result, result);
+        Run run = current_run();
+        for (size_t layer = 0; layer < COUNT_OF(layers); layer++)
+            assert_false(fuse_run(&layers[layer], &run, &(Fused){0}));
+    }
+    assert_int_equal(fake.orders, 1);
+    assert_int_equal(fake.bytes_wanted, COUNT_OF(layers) * 2 * BYTES);
+    for (size_t layer = 0; layer < COUNT_OF(layers); layer++)
+        fuse_memo_free(layers[layer]);
+}
+
 static Fused wired_by(uint32_t bits) {
     next_pass();
     for (uint32_t op = 0; op < 16; op++)
@@ -191,6 +209,7 @@ int main(void) {
         CASE(another_grid_makes_it_plan_again),
         CASE(the_halves_of_a_split_tensor_must_keep_equal_scalars),
         CASE(it_follows_the_state_of_a_kernel),
+        CASE(each_group_that_waits_for_a_kernel_counts_once_towards_its_turn),
         CASE(wirings_that_never_repeat_stop_compiling),
         CASE(memos_have_bounded_memory),
         CASE(observing_reports_and_compiles_nothing),

@@ -75,8 +75,10 @@ static void a_kernel_that_many_groups_want_goes_first(void **state) {
     (void)state;
     Kernel original = {.origin = 1};
     FusedKernel *large = order(here, &original, "large", 50), *shared = NULL;
-    for (int layer = 0; layer < 12; layer++)
+    for (int layer = 0; layer < 6; layer++)
         shared = order(here, &original, "shared", 5);
+    assert_ptr_equal(store_hottest(), large);
+    store_want(shared, 30);
     assert_ptr_equal(store_hottest(), shared);
     store_settle(shared, REASON_NOT_CERTIFIED);
     assert_ptr_equal(store_hottest(), large);

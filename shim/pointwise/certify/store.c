@@ -206,6 +206,12 @@ FusedKernel *store_order(const Order *order) {
     return kernel;
 }
 
+void store_want(FusedKernel *kernel, uint64_t bytes_saved) {
+    pthread_mutex_lock(&store.lock);
+    kernel->order.bytes_saved += bytes_saved;
+    pthread_mutex_unlock(&store.lock);
+}
+
 Reason fused_kernel_state(const FusedKernel *kernel) {
     return atomic_load_explicit(&kernel->state, memory_order_acquire);
 }

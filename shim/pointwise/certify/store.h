@@ -49,6 +49,9 @@ typedef struct FusedKernel FusedKernel;
 /* Equal orders give the same kernel. NULL when the store is full or memory is short. */
 FusedKernel *store_order(const Order *order);
 
+/* One more group is waiting for the kernel, which moves it up the compiler's list. */
+void store_want(FusedKernel *kernel, uint64_t bytes_saved);
+
 /* REASON_NONE: certified and loaded. REASON_PENDING: not yet, or TGSHIM_VERIFY is checking it.
  * REASON_SPILLS: it needs local memory, so split the group. REASON_INGREDIENT: a formula was
  * refused, so group again without it. Any other reason is final. Ask on every pass: it is a load.

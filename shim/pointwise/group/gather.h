@@ -13,6 +13,8 @@ typedef struct {
     /* A hazard has ended a group before it. Where addresses move, the allocator's reuse of blocks
      * makes hazards come and go; keeping the old boundaries keeps the kernels, and so the graph. */
     bool fenced;
+
+    bool has_waited; /* a group that it began has been counted among those that want a kernel */
 } OpHistory;
 
 /* `history` has an entry for each op. False when out of memory. */

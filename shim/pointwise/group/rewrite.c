@@ -19,17 +19,21 @@ static uint32_t patience(const Rewrite *rewrite) {
 static Reason kernel_state(Rewrite *rewrite, const Ir *ir, const Group *group, const Launch *launch,
                            bool *ordered) {
     Wiring *wiring = launch->wiring;
+    uint64_t saved = group->bytes_before - group->bytes_after;
     if (!wiring->kernel) {
         if (++wiring->sightings < patience(rewrite)) {
             rewrite->provisional = true;
             return REASON_PENDING;
         }
-        order_kernel(ir, launch, group->bytes_before - group->bytes_after);
+        order_kernel(ir, launch, saved);
         *ordered = true;
         if (!wiring->kernel) {
             wiring->sightings = 0;
             return REASON_LIMIT;
         }
+    } else if (!rewrite->history.at[group->first_op].has_waited &&
+               fused_kernel_state(wiring->kernel) == REASON_PENDING) {
+        store_want(wiring->kernel, saved);
     }
     Reason state = fused_kernel_state(wiring->kernel);
     if (!ARRAY_APPEND(rewrite->watches, (Watch){wiring->kernel, state}))
@@ -70,6 +74,7 @@ static Reason prepare(Rewrite *rewrite, Ir *ir, Group *group, bool *ordered) {
         if (own && (!state || state == REASON_PENDING))
             state = own;
     }
+    rewrite->history.at[group->first_op].has_waited |= state == REASON_PENDING;
     return state;
 }
 
