@@ -1,7 +1,7 @@
 """`make bench`: the workloads at full size, as eager, under the shim and under torch.compile.
 
 The variants of a workload are alive together and take turns, so that a drifting clock hits all
-alike. Those of the largest workloads would not fit in memory, and run one after another.
+alike. Those of the largest workloads do so in batches, each with eager and as many others as fit.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ TARGETS = {
 }  # fmt: skip
 EXTRAS = ["c_loop", "device_copy"]
 LARGE = {"gpt2_amp", "optimizer_step", "finetune", "finetune_fused_adamw"}  # over 20 GB each
+CONTEXT_BYTES = 1 << 30  # what a process takes of the device besides its tensors
 SHIM_MODES = {"shim": "on", "warm-cache": "on", "replay": "replay"}
 COMPILE_MODES = {"compile": "default", "reduce-overhead": "reduce-overhead"}
 
@@ -38,9 +40,17 @@ class Result:
     samples: list[float] = field(default_factory=list)  # seconds a step
     speedups: list[float] = field(default_factory=list)  # against eager's sample of that round
     same_bits: bool | None = None
+    interleaved: bool = False  # with eager
+    digest: str = ""
     memory: dict[str, int] = field(default_factory=dict)
     totals: Any = None
     error: str = ""
+
+    def compare_with(self, eager: "Result") -> None:
+        if not self.error and not eager.error:
+            self.same_bits = self.digest == eager.digest
+            pairs = zip(eager.samples, self.samples, strict=True)
+            self.speedups = [theirs / ours for theirs, ours in pairs]
 
     def steady_after(self) -> tuple[int, float]:
         """The steps and seconds before the first block that is within 10% of the last ones."""
@@ -78,46 +88,68 @@ class Bench:
                 )
             self.block = 1 if self.args.rehearse else max(3, round(0.05 / result.warm_up[-1][1]))
 
-    def together(self, variants: list[str]) -> list[tuple[Result, str]]:
-        """Returns each variant's result and digest. One that fails does not stop the others."""
-        results = [Result(variant) for variant in variants]
-        digests: dict[str, str] = {}
+    def prepare(self, worker: Worker, result: Result) -> None:
+        self.warm_up(worker, result)
+        result.memory = worker.call("memory")
 
-        def loaded(worker: Worker, result: Result) -> None:
-            worker.receive()
+    def sample(self, worker: Worker, result: Result) -> None:
+        result.samples.append(worker.call("run", self.block)["wall"])
 
-        def sample(worker: Worker, result: Result) -> None:
-            result.samples.append(worker.call("run", self.block)["wall"])
+    def finish(self, worker: Worker, result: Result) -> None:
+        result.memory = worker.call("memory")
+        result.digest = worker.call("digest")
+        result.totals = (worker.finish() or {}).get("totals")
 
-        def finish(worker: Worker, result: Result) -> None:
-            result.memory = worker.call("memory")
-            digests[result.variant] = worker.call("digest")
-            result.totals = (worker.finish() or {}).get("totals")
-
+    def together(self, variants: list[str], large: bool) -> list[Result]:
+        """Runs the first of the variants: all, or if they are large as many as fit."""
+        alive: list[tuple[Worker, Result]] = []
         with contextlib.ExitStack() as stack:
-            workers = [stack.enter_context(self.start(variant)) for variant in variants]
-            for action in loaded, self.warm_up, *[sample] * self.args.rounds, finish:
-                for worker, result in zip(workers, results, strict=True):
-                    try:
-                        if not result.error:
-                            action(worker, result)
-                    except WorkerFailed as failure:
-                        result.error = str(failure)
-                        worker.process.kill()
-        return [(result, digests.get(result.variant, "")) for result in results]
+            for joining in [[variant] for variant in variants] if large else [variants]:
+                if alive and not has_room([result for _, result in alive]):
+                    break
+                new = [(stack.enter_context(self.start(name)), Result(name)) for name in joining]
+                each(new, lambda worker, _: worker.receive())
+                each(new, self.prepare)
+                alive += new
+            for action in *[self.sample] * self.args.rounds, self.finish:
+                each(alive, action)
+        return [result for _, result in alive]
 
     def run(self, variants: list[str], large: bool) -> list[Result]:
         """`warm-cache` must come after `shim`, whose warm-up fills the cache."""
-        everyone = [variants[0], "eager", *variants[1:]]
-        batches = [[variant] for variant in everyone] if large else [everyone]
-        outcomes = [outcome for batch in batches for outcome in self.together(batch)]
-        eager, eager_digest = outcomes[1]
-        for result, digest in outcomes:
-            if not result.error and not eager.error:
-                result.same_bits = digest == eager_digest
-                pairs = zip(eager.samples, result.samples, strict=True)
-                result.speedups = [theirs / ours for theirs, ours in pairs]
-        return [eager, *(result for result, _ in outcomes if result is not eager)]
+        batches = [self.together([variants[0], "eager", *variants[1:]], large)]
+        fit_in_pairs = len(batches[0]) > 1
+        if not fit_in_pairs:
+            batches.append(self.together(["eager"], large))
+        while left := variants[sum(r.variant != "eager" for batch in batches for r in batch) :]:
+            batches.append(self.together([left[0], *(["eager", *left[1:]] * fit_in_pairs)], large))
+
+        everyone = [result for batch in batches for result in batch]
+        first_eager = next(result for result in everyone if result.variant == "eager")
+        for batch in batches:
+            own_eager = next((result for result in batch if result.variant == "eager"), None)
+            for result in batch:
+                result.compare_with(own_eager or first_eager)
+                result.interleaved = own_eager is not None
+        return [first_eager, *(result for result in everyone if result.variant != "eager")]
+
+
+def each(alive: list[tuple[Worker, Result]], action: Callable[[Worker, Result], object]) -> None:
+    """A variant that fails does not stop the others."""
+    for worker, result in alive:
+        try:
+            if not result.error:
+                action(worker, result)
+        except WorkerFailed as failure:
+            result.error = str(failure)
+            worker.process.kill()
+
+
+def has_room(alive: list[Result]) -> bool:
+    """For one more process, a tenth larger than the largest so far."""
+    known = [result.memory for result in alive if not result.error]
+    taken = [memory["peak"] + CONTEXT_BYTES for memory in known]
+    return not known or sum(taken) + 1.1 * max(taken) <= known[0]["device"]
 
 
 def print_results(name: str, results: list[Result], rehearse: bool) -> None:
@@ -136,6 +168,8 @@ def print_results(name: str, results: list[Result], rehearse: bool) -> None:
         )
         if result.variant == "shim" and name in TARGETS and not rehearse:
             row += f"{'meets' if middle >= TARGETS[name] else 'MISSES'} {TARGETS[name]}"
+        if not result.interleaved:
+            row += " (not interleaved: two do not fit)"
         print(row.rstrip(), flush=True)
 
 
@@ -198,7 +232,7 @@ def main() -> int:
                 c_loop(args.rehearse, cache)
                 continue
             variants = args.variants.split(",") if name in TARGETS else ["shim"]
-            results = Bench(name, args, cache).run(variants, name in LARGE and not args.rehearse)
+            results = Bench(name, args, cache).run(variants, name in LARGE)
         print_results(name, results, args.rehearse)
         failed |= any(result.error for result in results if result.variant not in COMPILE_MODES)
         medians |= {(name, r.variant): statistics.median(r.samples) for r in results if r.speedups}

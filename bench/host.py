@@ -1,6 +1,7 @@
 """`make bench-host`: what the shim costs the host, on a simulated device that runs nothing.
 
-Every figure is an instruction count, or a ratio of processes that take turns.
+Every figure is an instruction count or a ratio of processes that take turns, but for the times of
+NVRTC and of the longest call.
 """
 
 import argparse
@@ -9,8 +10,10 @@ import shutil
 import statistics
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import callgrind
 from gpu import TARGETS
@@ -42,13 +45,13 @@ def show(what: str, figure: str, met: bool | None = None, target: str = "") -> N
     print(f"{what:<42} {figure:<38} {verdict}".rstrip(), flush=True)
 
 
-def warm_cache(cache: str, names: list[str], steps: int = WARM_UP) -> None:
-    """Certifying needs a device that computes, so the cache is filled first."""
+def warm_cache(cache: str, names: list[str], steps: int = WARM_UP) -> Any:
+    """Certifying needs a device that computes, so the cache is filled first. Returns the record."""
     with Worker(PYTHON, {**DETERMINISTIC, "TGSHIM_CACHE_DIR": cache}) as worker:
         for name in names:
             worker.call("load", name, False, "eager")
             worker.call("run", steps)
-        worker.finish()
+        return worker.finish()
 
 
 def take_turns(name: str, settings: dict[str, str], rounds: int) -> tuple[list[Times], float]:
@@ -158,6 +161,24 @@ def longest_hook(cache: str, rounds: int) -> None:
         )
 
 
+def compile_times(cache: str, rounds: int) -> None:
+    """With a cold cache. The kernels that save most are compiled first, so most gain comes early."""
+    for name in "gelu_chain", "lstm_cell", "gpt2_amp", "finetune":
+        with tempfile.TemporaryDirectory() as cold:
+            stats = warm_cache(cold, [name])
+        saved: Counter[str] = Counter()
+        for group in stats["groups"]:
+            if group["state"] == "none":
+                saved[group["id"]] += group["bytes_before"] - group["bytes_after"]
+        took = {row["id"]: row["compile_ns"] / 1e9 for row in stats["compiles"]}
+        gained = early = 0.0
+        for group_id, count in saved.most_common():
+            if gained < 0.95 * saved.total():
+                gained, early = gained + count, early + took[group_id]
+        figure = f"{sum(took.values()):.1f} s for {stats['totals']['compiles']}"
+        show(f"{name}: NVRTC, cold cache", f"{figure}; {early:.1f} s for 95% of the bytes saved")
+
+
 def steady_counts(cache: str, rounds: int) -> None:
     """What the device is asked to do in a steady step. Here the simulator computes."""
     print("| workload | ops | submissions | memory traffic cut by |\n| --- | --- | --- | --- |")
@@ -178,6 +199,7 @@ PARTS: dict[str, Callable[[str, int], None]] = {
     "instructions": instructions,
     "planning": planning,
     "cold": longest_hook,
+    "compiles": compile_times,
 }
 
 
