@@ -183,7 +183,7 @@ static bool was_seen(void) {
     const Token *end = recording.tokens + recording.count;
 #pragma GCC unroll 8
     for (const Token *token = recording.tokens; token < end; token++)
-        digest = digest * 0x1000193U + token->words[0] + token->words[2];
+        digest = ((digest ^ token->words[0]) + token->words[2]) * 0x1000193U;
     digest = hash_word(digest, recording.count);
     uint64_t *slots = &hot.seen[digest % (SEEN_SLOTS / 2) * 2];
     if (slots[0] == digest || slots[1] == digest) {

@@ -16,12 +16,12 @@ typedef struct {
 } BlockReport;
 
 typedef struct {
-    _Atomic uint64_t stamp; /* the report's place plus one; 0 while it is being written */
+    _Atomic uint64_t stamp; /* the report's place plus one, written last */
     _Atomic uint64_t address;
     _Atomic int64_t bytes;
 } ReportSlot;
 
-enum { LIFETIMES_RING = 1 << 15 };
+enum { LIFETIMES_RING = 1 << 15, LIFETIMES_LOOK_AHEAD = 256 /* bytes */ };
 
 extern HIDDEN _Atomic uint64_t lifetimes_head;
 extern HIDDEN ReportSlot lifetimes_ring[LIFETIMES_RING];
@@ -34,7 +34,8 @@ static inline uint64_t lifetimes_now(void) {
 static ALWAYS_INLINE void lifetimes_append(BlockReport report) {
     uint64_t place = atomic_fetch_add_explicit(&lifetimes_head, 1, memory_order_acq_rel);
     ReportSlot *slot = in_register(&lifetimes_ring[place % LIFETIMES_RING]);
-    atomic_store_explicit(&slot->stamp, 0, memory_order_relaxed);
+    /* The ring is too large to stay in a cache, and the caller's unlock would wait for the miss. */
+    __builtin_prefetch((const void *)((uintptr_t)slot + LIFETIMES_LOOK_AHEAD), 1);
     atomic_store_explicit(&slot->address, report.address, memory_order_release);
     atomic_store_explicit(&slot->bytes, report.bytes, memory_order_release);
     atomic_store_explicit(&slot->stamp, place + 1, memory_order_release);
@@ -47,7 +48,8 @@ static inline BlockReport lifetimes_read(uint64_t place) {
         return (BlockReport){0};
     BlockReport report = {atomic_load_explicit(&slot->address, memory_order_acquire),
                           atomic_load_explicit(&slot->bytes, memory_order_acquire)};
-    bool intact = atomic_load_explicit(&slot->stamp, memory_order_relaxed) == place + 1;
+    /* Whoever overwrites the slot has moved the head first. */
+    bool intact = lifetimes_now() - place <= LIFETIMES_RING;
     return intact ? report : (BlockReport){0};
 }
 

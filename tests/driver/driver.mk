@@ -4,7 +4,7 @@ driver_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addprefix tests/,$
 DRIVER_SUPPORT := $(call driver_objects,driver/support/device.c driver/support/tensors.c) \
 	$(DRIVER_TESTS)/libc10.so $(BUILD)/sim/libcuda.so.1
 DRIVER_PROGRAMS := $(addprefix $(DRIVER_TESTS)/,cases programs unlinked plugin.so faults.so \
-	interposer.so chaining_interposer.so future/libcuda.so.1)
+	interposer.so chaining_interposer.so libc10-renamed.so future/libcuda.so.1)
 
 .PHONY: driver-tests
 test-programs: driver-tests
@@ -23,7 +23,7 @@ $(addprefix $(DRIVER_TESTS)/,cases programs unlinked):
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -Wl,-rpath,'$$ORIGIN' -ldl
 
-$(DRIVER_TESTS)/libc10.so: $(call driver_objects,driver/support/c10.c)
+$(DRIVER_TESTS)/libc10.so $(DRIVER_TESTS)/libc10-renamed.so: $(call driver_objects,driver/support/c10.c)
 $(DRIVER_TESTS)/plugin.so: $(call driver_objects,driver/neighbours/plugin.c)
 $(DRIVER_TESTS)/interposer.so: $(call driver_objects,driver/neighbours/interposer.c)
 $(DRIVER_TESTS)/chaining_interposer.so: tests/driver/neighbours/interposer.c

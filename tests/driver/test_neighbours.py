@@ -16,6 +16,11 @@ def test_dlsym_behaves_as_the_c_library_does():
         assert [line for line in lines.splitlines() if not line.startswith("1 ")] == []
 
 
+def test_the_allocators_reports_reach_a_renamed_library():
+    lines = run_preloaded([LIBRARY], "unlinked", "reports", PROGRAMS / "libc10-renamed.so").stdout
+    assert [line[:2] for line in lines.splitlines()] == ["1 ", "1 "]
+
+
 @pytest.mark.parametrize("name", ["interposer.so", "chaining_interposer.so"])
 @pytest.mark.parametrize("ours_first", [True, False])
 def test_second_dlsym_interposer(name, ours_first):

@@ -1,8 +1,10 @@
 /* Checks that need a process which is not linked with the driver.
  *
  *     unlinked lookups PLUGIN      dlsym behaves as the C library's own does
+ *     unlinked reports C10         reports reach a libc10 that is private and renamed
  *     unlinked runtime|blas|fft    NVIDIA's library keeps the shim's wrappers
  */
+#include "support/c10.h"
 #include "support/symbols.h"
 
 #include <link.h>
@@ -37,6 +39,16 @@ static void lookups(const char *path) {
     SHOW(dlsym(plugin, "cuLaunchKernel") == (void *)launch);
 }
 
+static void reports(const char *path) {
+    void *c10 = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    __typeof__(c10_report) *report = dlsym(RTLD_DEFAULT, C10_REPORT);
+    __typeof__(c10_balance) *balance = dlsym(c10, "c10_balance");
+    SHOW(lies_in(report, "libtgshim.so"));
+    report(&report, 512, 0, 0, C10_CUDA);
+    report(&report, -12, 0, 0, C10_CPU);
+    SHOW(balance() == 500 && !dlerror());
+}
+
 /* Prints each of the shim's and the driver's symbols that the named library holds a pointer to. */
 static int print_pointers(struct dl_phdr_info *object, size_t size, void *library) {
     (void)size;
@@ -67,6 +79,10 @@ int main(int argc, char **argv) {
                    {"fft", "libcufft.so", "cufftCreate"}};
     if (argc == 3 && strcmp(argv[1], "lookups") == 0) {
         lookups(argv[2]);
+        return 0;
+    }
+    if (argc == 3 && strcmp(argv[1], "reports") == 0) {
+        reports(argv[2]);
         return 0;
     }
     for (size_t at = 0; argc == 3 && at < sizeof clients / sizeof *clients; at++) {

@@ -54,6 +54,7 @@ MUTANTS = {
     "per_thread_stream": never("capture.c", "stream == CU_STREAM_PER_THREAD"),
     "stream_flavour": ("hooks/hooks.h", "door->default_stream", "CU_STREAM_LEGACY"),
     "quick_stream": always("queue.h", "launch.stream == recording.stream"),
+    "several_contexts": always("capture.c", "!capture.has_several_contexts"),
     "peers": never("capture.c", "capture.collective_context != collective->context"),
     "collective": never("driver/kernels.c", "waits_for_peers(record->kernel.name)"),
     "host_copy": without("hooks/copies.c", "capture_cut(cause, call_name(call));"),

@@ -377,6 +377,31 @@ CASE(submitted_from_another_context) {
     }
 }
 
+/* Cold launches are recorded without their context, so the first trace here is a false one.
+ * Finding that out must serve for every stage of the pipeline at once. */
+CASE(second_context_first_used_in_the_middle_of_cold_launches) {
+    open_other(0);
+    CUlibrary library = NULL;
+    CHECK(cuLibraryLoadData(&library, kernels_ptx, NULL, NULL, 0, NULL, NULL, 0));
+    CHECK(cuLibraryGetKernel((CUkernel *)&device.mix, library, "mix"));
+    for (unsigned pass = 0; pass <= WARM_PASSES; pass++) {
+        for (unsigned stage = 0; stage < 8; stage++) {
+            CUdeviceptr own = stage % 2 ? remote : data;
+            Mix mix = {own, own, COUNT, .salt = pass};
+            CHECK(cuCtxSetCurrent(stage % 2 ? other.context : device.context));
+            for (unsigned launch = 0; launch < 4; launch++) {
+                CHECK(cuLaunchKernel(device.mix, 1, 1, 1, 8 + stage, 1, 1, 0, NULL,
+                                     mix_parameters(&mix), NULL));
+                if (launch == 1 && pass == WARM_PASSES)
+                    EXPECT_HELD();
+            }
+        }
+        print_device(remote);
+        CHECK(cuCtxSetCurrent(device.context));
+        print_device(data);
+    }
+}
+
 /* One CUkernel and the legacy stream: only the current context tells the launches apart. */
 CASE(one_kernel_handle_in_two_contexts) {
     open_other(0);
