@@ -30,6 +30,11 @@ extern Options options;
 
 void options_load(void);
 
+/* Whether the shim times what it holds, and decides by that. */
+static inline bool options_measure(void) {
+    return options.policy == POLICY_MEASURED && options.mode != MODE_OBSERVE;
+}
+
 /* The setting's own word for options.mode. */
 const char *options_mode_name(void);
 

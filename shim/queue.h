@@ -2,7 +2,7 @@
  *
  * Most launches change nothing but a position: they are cold and begin no trace, or they are the
  * predicted op and complete no chunk. capture.c works out how many such may follow, and they are
- * then taken inline, in the hook. Only capture.c touches anything else here. */
+ * then taken inline, in the hook. Only capture.c and follow.c touch anything else here. */
 #ifndef TGSHIM_QUEUE_H
 #define TGSHIM_QUEUE_H
 
@@ -25,6 +25,11 @@ typedef struct {
     Trace *trace; /* that the program is following, or NULL */
     uint32_t position;
     Held held;
+
+    uint64_t since; /* lifetimes_now() at the last cut or break */
+    bool submitted; /* a plan was used, so the fuse stage may have work to do */
+    uint64_t ops;   /* issued, and those that the fast paths may yet take */
+    uint64_t held_ops_gone;
 } Queue;
 
 extern HIDDEN Queue queue;
@@ -42,6 +47,31 @@ typedef struct {
 static ALWAYS_INLINE size_t queue_cold_until(void) {
     return atomic_load_explicit(&queue.cold_until, memory_order_relaxed);
 }
+
+static inline uint64_t queue_issued(void) {
+    size_t cold_until = queue_cold_until();
+    return queue.ops - (cold_until ? cold_until - recording.count : queue.hot_ops);
+}
+
+/* Opens the fast path that suits the queue's state for so many ops, or with 0 shuts both. */
+static inline void queue_allow(uint32_t count) {
+    queue.ops = queue_issued() + count;
+    atomic_store_explicit(&queue.cold_until, count && !queue.trace ? recording.count + count : 0,
+                          memory_order_relaxed);
+    queue.hot_ops = queue.trace ? count : 0;
+}
+
+/* The oldest held ops have been submitted, or lost. */
+static inline void queue_drop(uint32_t count) {
+    held_drop(&queue.held, count);
+    queue.held_ops_gone += count;
+}
+
+/* The fast paths only count ops, so the report's totals catch up here. The report tells by them
+ * which cut, pass and break belong together. */
+void queue_publish(void);
+
+/* --- The fast paths --- */
 
 /* NULL unless the launch is of a kernel that may be held, on the stream that is being recorded. */
 static ALWAYS_INLINE Kernel *queue_kernel(PlainLaunch launch) {

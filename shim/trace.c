@@ -55,7 +55,7 @@ Trace *trace_create(const Token *tokens, uint32_t length, uint32_t period) {
         free(trace);
         return NULL;
     }
-    if (options.policy == POLICY_MEASURED && options.mode != MODE_OBSERVE)
+    if (options_measure())
         trace->gaps = calloc(length + 1, sizeof *trace->gaps);
     return trace;
 }

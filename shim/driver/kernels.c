@@ -5,7 +5,7 @@
 #include "hash.h"
 #include "options.h"
 
-enum { MAX_KERNELS = 1 << 15, MAX_ARGUMENTS_SIZE = 32764 };
+enum { MAX_KERNELS = 1 << 15 };
 
 typedef struct {
     CUfunction handle;
@@ -42,7 +42,7 @@ static bool read_parameters(CUfunction function, Parameter *parameters, uint32_t
         CUresult result = real.cuFuncGetParamInfo(function, *count, &offset, &size);
         if (result != CUDA_SUCCESS)
             return result == CUDA_ERROR_INVALID_VALUE;
-        if (offset < end || offset + size > MAX_ARGUMENTS_SIZE)
+        if (offset < end || offset + size > KERNEL_MAX_ARGUMENTS)
             return false;
         end = offset + size;
         parameters[*count] = (Parameter){(uint16_t)offset, (uint16_t)size};

@@ -8,7 +8,7 @@
 
 #include <cuda.h>
 
-enum { KERNEL_MAX_PARAMETERS = 512 };
+enum { KERNEL_MAX_PARAMETERS = 512, KERNEL_MAX_ARGUMENTS = 32764 /* bytes */ };
 
 typedef struct {
     uint16_t offset, size;

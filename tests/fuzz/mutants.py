@@ -88,7 +88,7 @@ MUTANTS = {
     "function_settings": without("capture.c", "launch->token.settings = kernel->settings;"),
     "unload": without("hooks/code.c", "capture_forget_code(whole ? whole : code);"),
     "context_destroy": without("hooks/contexts.c", "capture_forget_context(context);"),
-    "submitting_context": never("capture.c", "current != queue.trace->context"),
+    "submitting_context": never("follow.c", "current != queue.trace->context"),
     "give_back": never("hooks/allocations.c", "fuse_release_memory()"),
     "fused_arguments": never(RUN_GUARDS, "UNLIKELY(difference)"),
     "fused_wiring": never(

@@ -13,7 +13,7 @@ static uint32_t capacity_for(const Body *body, uint32_t loops) {
     uint32_t capacity = 1;
     while (capacity < loops)
         capacity *= 2;
-    return MIN(capacity, (MAX_KERNEL_ARGUMENTS - 8) / (body->size + (uint32_t)sizeof(uint32_t)));
+    return MIN(capacity, (KERNEL_MAX_ARGUMENTS - 8) / (body->size + (uint32_t)sizeof(uint32_t)));
 }
 
 static bool close_hand(Ir *ir, Hand *hand) {
@@ -26,7 +26,7 @@ static bool close_hand(Ir *ir, Hand *hand) {
 static bool deal_table(Ir *ir, Hand *hand, Table table, uint32_t first, uint32_t count) {
     uint32_t instructions = table.body->code->count;
     bool full = hand->count == MAX_TABLES ||
-                hand->size + table_size(&table) > MAX_KERNEL_ARGUMENTS ||
+                hand->size + table_size(&table) > KERNEL_MAX_ARGUMENTS ||
                 hand->instructions + instructions > MAX_KERNEL_INSTRUCTIONS;
     if ((full && !close_hand(ir, hand)) || !ARRAY_RESERVE(ir->launches, 1))
         return false;

@@ -16,7 +16,6 @@ enum {
     MAX_LOADS = 24,         /* in a body */
     MAX_TABLES = 32,
     MAX_KERNEL_INSTRUCTIONS = 256,
-    MAX_KERNEL_ARGUMENTS = 32764,
     FUSION_ID_SIZE = 9,
 };
 
