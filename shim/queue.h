@@ -16,10 +16,10 @@
 typedef struct {
     Lock lock;
 
-    /* What the fast paths may take; at most one of them is open. A hook looks at the first without
-     * the lock, to choose which to try. */
+    /* What the fast paths may take; at most one of them is open. A hook looks at them without the
+     * lock, to choose which to try. */
     _Atomic size_t cold_until; /* a count of the recording, or 0 */
-    uint32_t hot_ops;
+    _Atomic uint32_t hot_ops;
 
     /* The held ops are always the last ones before `position` in `trace`. */
     Trace *trace; /* that the program is following, or NULL */
@@ -48,9 +48,13 @@ static ALWAYS_INLINE size_t queue_cold_until(void) {
     return atomic_load_explicit(&queue.cold_until, memory_order_relaxed);
 }
 
+static ALWAYS_INLINE uint32_t queue_hot_ops(void) {
+    return atomic_load_explicit(&queue.hot_ops, memory_order_relaxed);
+}
+
 static inline uint64_t queue_issued(void) {
     size_t cold_until = queue_cold_until();
-    return queue.ops - (cold_until ? cold_until - recording.count : queue.hot_ops);
+    return queue.ops - (cold_until ? cold_until - recording.count : queue_hot_ops());
 }
 
 /* Opens the fast path that suits the queue's state for so many ops, or with 0 shuts both. */
@@ -58,7 +62,7 @@ static inline void queue_allow(uint32_t count) {
     queue.ops = queue_issued() + count;
     atomic_store_explicit(&queue.cold_until, count && !queue.trace ? recording.count + count : 0,
                           memory_order_relaxed);
-    queue.hot_ops = queue.trace ? count : 0;
+    atomic_store_explicit(&queue.hot_ops, queue.trace ? count : 0, memory_order_relaxed);
 }
 
 /* The oldest held ops have been submitted, or lost. */
@@ -105,8 +109,8 @@ static ALWAYS_INLINE bool queue_record(PlainLaunch launch) {
 
 static ALWAYS_INLINE bool queue_hold(PlainLaunch launch, CUcontext context) {
     Kernel *kernel = queue_kernel(launch);
-    if (UNLIKELY(!queue.hot_ops || !kernel || kernel->context != context ||
-                 context != recording.context))
+    uint32_t allowed = queue_hot_ops();
+    if (UNLIKELY(!allowed || !kernel || kernel->context != context || context != recording.context))
         return false;
     Dimensions block = launch.block;
     const Token token = {
@@ -115,7 +119,7 @@ static ALWAYS_INLINE bool queue_hold(PlainLaunch launch, CUcontext context) {
     if (UNLIKELY(!token_equal(&queue.trace->tokens[queue.position], &token) ||
                  !launch_fits(launch.grid, launch.block) || !launch.parameters))
         return false;
-    queue.hot_ops--;
+    atomic_store_explicit(&queue.hot_ops, allowed - 1, memory_order_relaxed);
     queue.position++;
     uint64_t mark = lifetimes_now();
     predict_record(&token, mark);
@@ -137,6 +141,8 @@ static ALWAYS_INLINE bool capture_cold(PlainLaunch launch) {
 
 /* True if the launch is held. */
 static ALWAYS_INLINE bool capture_hot(PlainLaunch launch) {
+    if (UNLIKELY(!queue_hot_ops()))
+        return false;
     CUcontext context = NULL;
     real.cuCtxGetCurrent(&context);
     if (UNLIKELY(!lock_try(&queue.lock)))

@@ -37,6 +37,7 @@ static const Layout layouts[] = {
 enum {
     OBJECT_TYPE = 8,
     OBJECT_LENGTH = 16,
+    STRING_HASH = 24, /* -1 until Python has needed it */
     STRING_STATE = 32,
     STRING_IS_COMPACT = 1 << 5,
     STRING_IS_ASCII = 1 << 6,
@@ -74,10 +75,12 @@ static const struct {
     {"*/torch/optim/*.py", OWNER_TORCH},
 };
 
-/* Strings die and their addresses are used again, so a hit also compares the letters. */
+/* Strings die and their addresses are used again, so a hit also compares Python's hash of the
+ * letters, or failing that the letters. */
 typedef struct {
     const char *object, *text;
     size_t length;
+    intptr_t hash;
     Owner owner;
 } CachedString;
 
@@ -159,14 +162,12 @@ static size_t encode(char *bytes, const char *letters, size_t length, size_t wid
     return used;
 }
 
-static const CachedString *read_string(const char *object) {
-    static const CachedString unreadable = {.owner = OWNER_PYTHON};
-    if (!object || pointer_at(object, OBJECT_TYPE) != python.string_type)
-        return &unreadable;
+__attribute__((noinline)) static bool read_letters(const char *object, intptr_t hash,
+                                                   CachedString *cached) {
     uint8_t state = (uint8_t)object[STRING_STATE];
     size_t width = state >> 2 & 7;
     if (!(state & STRING_IS_COMPACT) || width > sizeof(uint32_t))
-        return &unreadable;
+        return false;
     size_t length = 0;
     memcpy(&length, object + OBJECT_LENGTH, sizeof length);
 
@@ -177,18 +178,30 @@ static const CachedString *read_string(const char *object) {
         bytes = encoded;
     }
     length = MIN(length, sizeof encoded - 1);
-    CachedString *cached = &python.strings[hash_word(0, (uintptr_t)object) % CACHED_STRINGS];
     if (cached->object == object && cached->length == length &&
-        memcmp(cached->text, bytes, length) == 0)
-        return cached;
+        memcmp(cached->text, bytes, length) == 0) {
+        cached->hash = hash;
+        return true;
+    }
 
     memmove(encoded, bytes, length);
     encoded[length] = '\0';
     const char *text = journal_text(encoded);
     if (!text)
+        return false;
+    *cached = (CachedString){object, text, strlen(text), hash, owner_of(text)};
+    return true;
+}
+
+static const CachedString *read_string(const char *object) {
+    static const CachedString unreadable = {.owner = OWNER_PYTHON};
+    if (!object || pointer_at(object, OBJECT_TYPE) != python.string_type)
         return &unreadable;
-    *cached = (CachedString){object, text, strlen(text), owner_of(text)};
-    return cached;
+    CachedString *cached = &python.strings[hash_word(0, (uintptr_t)object) % CACHED_STRINGS];
+    intptr_t hash = (intptr_t)pointer_at(object, STRING_HASH);
+    if (LIKELY(cached->object == object && cached->hash == hash && hash != -1))
+        return cached;
+    return read_letters(object, hash, cached) ? cached : &unreadable;
 }
 
 /* NULL for the frames that mark an entry from C. */
