@@ -162,7 +162,7 @@ def longest_hook(cache: str, rounds: int) -> None:
 
 
 def compile_times(cache: str, rounds: int) -> None:
-    """With a cold cache. The kernels that save most are compiled first, so most gain comes early."""
+    """The kernels that save most are compiled first, so most of the gain comes early."""
     for name in "gelu_chain", "lstm_cell", "gpt2_amp", "finetune":
         with tempfile.TemporaryDirectory() as cold:
             stats = warm_cache(cold, [name])
