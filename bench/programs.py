@@ -51,12 +51,12 @@ def random_layers(c: Config) -> Workload:
     ]
     layers, x = [layer.to(c.device) for layer in kinds], c.randn(8, width)
 
-    @torch.no_grad()
     def step() -> float:
         t = x
-        for layer in chooser.choices(layers, k=64):
-            t = layer(t)
-        return t.sum().item()
+        with torch.no_grad():
+            for layer in chooser.choices(layers, k=64):
+                t = layer(t)
+        return float(t.sum())
 
     return Workload(step, list)
 
