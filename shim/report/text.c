@@ -4,16 +4,42 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { REPLACEMENT = 0xfffd, LONGEST_PIECE = 2048 };
+enum { REPLACEMENT = 0xfffd, LONGEST_PIECE = 2048, LEAST_MAPPED = 128 << 10 };
 static const char replacement[] = "\xef\xbf\xbd";
+
+/* malloc would keep the pages of a whole record, in an arena that nobody else uses. */
+static bool is_mapped(size_t capacity) {
+    return capacity >= LEAST_MAPPED;
+}
+
+static void release(const Text *text) {
+    if (is_mapped(text->capacity))
+        munmap(text->bytes, text->capacity);
+    else
+        free(text->bytes);
+}
+
+/* Like realloc. */
+static char *grow(const Text *text, size_t capacity) {
+    if (!is_mapped(capacity))
+        return realloc(text->bytes, capacity);
+    char *grown = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (grown == MAP_FAILED)
+        return NULL;
+    if (text->bytes)
+        memcpy(grown, text->bytes, text->length);
+    release(text);
+    return grown;
+}
 
 void text_raw(Text *text, const char *bytes, size_t length) {
     if (text->failed)
         return;
     if (text->length + length >= text->capacity) {
         size_t capacity = MAX(2 * (text->length + length), 256);
-        char *grown = realloc(text->bytes, capacity);
+        char *grown = grow(text, capacity);
         text->failed = !grown;
         if (!grown)
             return;
@@ -38,7 +64,7 @@ void text_number(Text *text, uint64_t number) {
 }
 
 void text_free(Text *text) {
-    free(text->bytes);
+    release(text);
     *text = (Text){.colour = text->colour};
 }
 

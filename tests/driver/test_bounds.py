@@ -29,7 +29,9 @@ def test_memory_stays_flat(case):
     megabytes = [int(size) / 1024 for size in re.findall(r"resident (\d+)", result.stderr)]
     print(f"{case}: {megabytes[4]:.0f} MB halfway, {megabytes[-1]:.0f} MB at the end")
     assert max(megabytes) < 256
-    assert megabytes[-1] - megabytes[4] < 1 + megabytes[4] / 10
+    # One sample may fall into the moment in which the whole record is written.
+    halfway, end = min(megabytes[3:5]), min(megabytes[-2:])
+    assert end - halfway < 1 + halfway / 10
     assert result.record.stat().st_size < 50 << 20
     if case == "one_sequence_without_an_end":
         assert "limit" in {cut["reason"] for cut in result.stats["cuts"]}

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include <cmocka.h>
 
@@ -33,6 +34,23 @@ static void a_share_is_all_or_nothing_only_when_exact(void **state) {
     assert_string_equal(figure_share(1, 1000).text, "<1%");
     assert_string_equal(figure_share(999, 1000).text, ">99%");
     assert_string_equal(figure_share(1000, 1000).text, "100%");
+}
+
+static void a_long_text_is_whole_and_its_pages_go_back(void **state) {
+    (void)state;
+    enum { NUMBERS = 100000, DIGITS = 20 };
+    Text text = {0};
+    text_number(&text, 0);
+    for (int count = 0; count < NUMBERS; count++)
+        text_number(&text, UINT64_MAX);
+    assert_int_equal(strlen(text.bytes), 1 + NUMBERS * DIGITS);
+    assert_memory_equal(text.bytes, "018446744073709551615184", 24);
+
+    unsigned char resident;
+    void *pages = text.bytes;
+    assert_int_equal(mincore(pages, 1, &resident), 0);
+    text_free(&text);
+    assert_int_equal(mincore(pages, 1, &resident), -1);
 }
 
 static void bad_bytes_and_controls_stay_text(void **state) {
@@ -114,6 +132,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(figures_round_without_spilling_over),
         cmocka_unit_test(a_share_is_all_or_nothing_only_when_exact),
+        cmocka_unit_test(a_long_text_is_whole_and_its_pages_go_back),
         cmocka_unit_test(bad_bytes_and_controls_stay_text),
         cmocka_unit_test(columns_count_characters_and_not_colours),
         cmocka_unit_test(prose_wraps_between_words),
