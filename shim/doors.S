@@ -31,6 +31,7 @@
     .endm
 
     .section .text.hot, "ax", @progbits
+
 /* A door with a route goes straight there. Any other, and any call that the shim itself caused,
  * asks door_pass() where to go, with the argument registers kept. */
     function through_door

@@ -1,6 +1,6 @@
-/* A pass over a run takes one of three ways. Nothing that matters differs, and the last answer
- * stands; only scalars and addresses differ, and they are written into it; or the run is planned
- * again, which finds its kernels by their wiring. */
+/* A pass over a run takes the cheapest way that it can. Nothing that matters differs, and the last
+ * answer stands; only scalars or addresses differ, and they are written into it; or the run is
+ * planned again, which finds its kernels by their wiring. */
 #include "fuse.h"
 
 #include "driver/memory.h"
