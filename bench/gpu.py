@@ -122,7 +122,8 @@ class Bench:
         if not fit_in_pairs:
             batches.append(self.together(["eager"], large))
         while left := variants[sum(r.variant != "eager" for batch in batches for r in batch) :]:
-            batches.append(self.together([left[0], *(["eager", *left[1:]] * fit_in_pairs)], large))
+            company = ["eager", *left[1:]] if fit_in_pairs else []
+            batches.append(self.together([left[0], *company], large))
 
         everyone = [result for batch in batches for result in batch]
         first_eager = next(result for result in everyone if result.variant == "eager")

@@ -54,9 +54,10 @@ def warm_cache(cache: str, names: list[str], steps: int = WARM_UP) -> Any:
         return worker.finish()
 
 
-def take_turns(name: str, settings: dict[str, str], rounds: int) -> tuple[list[Times], float]:
+def take_turns(
+    name: str, settings: dict[str, str], rounds: int, steps: int
+) -> tuple[list[Times], float]:
     """One pair of processes: each round's ratios, and the share of ops that were held."""
-    steps = STEPS_IN_TURN.get(name, 4)
     with (
         Worker(PYTHON, None, NO_EXECUTION) as plain,
         Worker(PYTHON, settings, NO_EXECUTION) as shim,
@@ -81,11 +82,11 @@ def step_ratios(cache: str, rounds: int) -> None:
     # `always` keeps the shim at work: the measured policy would see no gain here, and stand aside.
     settings = {"TGSHIM_POLICY": "always", "TGSHIM_CACHE_DIR": cache}
     for name, target in STEP_TARGETS.items():
+        steps = STEPS_IN_TURN.get(name, 4)
         # A growing cache meets new alignments, and so new kernels, for as long as it grows.
-        warm_cache(
-            cache, [name], SETTLING_STEPS + 4 * rounds if name == "llama_decode" else WARM_UP
-        )
-        pairs = [take_turns(name, settings, rounds) for _ in range(PAIRS)]
+        lifetime = SETTLING_STEPS + steps * rounds
+        warm_cache(cache, [name], lifetime if name == "llama_decode" else WARM_UP)
+        pairs = [take_turns(name, settings, rounds, steps) for _ in range(PAIRS)]
         for clock, words in CLOCKS.items():
             medians = [statistics.median(turn[clock] for turn in turns) for turns, _ in pairs]
             middle = statistics.median(medians)

@@ -18,6 +18,11 @@ static uint64_t current_turn(void) {
     return queue_issued() + capture.ends;
 }
 
+/* Observing goes through the motions of holding, but forwards every op. */
+static uint32_t ops_held(void) {
+    return options.mode == MODE_OBSERVE ? 0 : queue.held.count;
+}
+
 /* Takes the lock to change something. The fast paths are shut until leave(). */
 static void enter(void) {
     lock_take(&queue.lock);
@@ -269,7 +274,7 @@ void capture_forget_code(const void *code) {
  * PyTorch takes milliseconds between clipping and the optimiser's step. */
 static bool may_stay_held(void) {
     const Trace *trace = queue.trace;
-    if (options.policy != POLICY_MEASURED || queue.position == trace->length ||
+    if (!options_measure() || queue.position == trace->length ||
         !guards_fusable(&trace->tokens[queue.position - 1]) ||
         !guards_fusable(&trace->tokens[queue.position]) ||
         real.cuCtxPushCurrent(trace->context) != CUDA_SUCCESS)
@@ -285,7 +290,7 @@ Activity capture_check_progress(void) {
     uint64_t turn = current_turn();
     bool progressed = turn != capture.turn_at_tick;
     capture.turn_at_tick = turn;
-    bool holds = queue.held.count > 0 && options.mode != MODE_OBSERVE;
+    bool holds = ops_held() > 0;
     if (!progressed && holds && !may_stay_held()) {
         report_aside(REASON_WATCHDOG, "");
         follow_submit(BY_PLAN_AS_IT_IS);
@@ -320,7 +325,7 @@ uint64_t capture_turn(void) {
 
 uint64_t capture_held_ops(void) {
     lock_take(&queue.lock);
-    uint64_t count = options.mode == MODE_OBSERVE ? 0 : queue.held.count;
+    uint64_t count = ops_held();
     lock_give(&queue.lock);
     return count;
 }

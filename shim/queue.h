@@ -97,6 +97,7 @@ static ALWAYS_INLINE bool queue_record(PlainLaunch launch) {
         return false;
     Token *token = predict_append(mark);
     tally(launches, 1);
+    /* Field by field, which takes fewer instructions than the words that queue_hold() compares. */
     token->kernel = kernel;
     token->settings = kernel->settings;
     token->words[1] = (uint64_t)launch.block.z << 32;

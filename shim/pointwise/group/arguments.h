@@ -12,6 +12,12 @@ typedef struct {
     uint32_t table, slot, table_offset; /* where the next loop goes */
 } Binding;
 
+static inline uint64_t read_word(const uint8_t *place) {
+    uint64_t word;
+    __builtin_memcpy(&word, place, sizeof word);
+    return word;
+}
+
 /* Stores the low `size` bytes of a value, without a call for the common sizes. */
 static inline void write_value(uint8_t *place, uint32_t size, uint64_t value) {
     if (size == 8)

@@ -1,8 +1,7 @@
 #include "pointwise/group/relocation.h"
 
 #include "driver/memory.h"
-
-#include <string.h>
+#include "pointwise/group/arguments.h"
 
 enum {
     MAX_NODES = MAX_INSTRUCTIONS, /* of a group, as its rules can grow with the square of them */
@@ -206,9 +205,7 @@ void relocation_take(Relocation *relocation, Ir *ir) {
 /* --- Following a pass --- */
 
 static CUdeviceptr read_pointer(const Pointer *pointer, const Run *run) {
-    CUdeviceptr address;
-    memcpy(&address, run->ops[pointer->op].arguments + pointer->offset, sizeof address);
-    return address;
+    return read_word(run->ops[pointer->op].arguments + pointer->offset);
 }
 
 static bool is_as_planned(const Relocation *relocation, const Run *run) {
@@ -241,7 +238,7 @@ static Motion move_footprints(Relocation *relocation, const Run *run, uint8_t *a
             motion = MOTION_MOVING;
         }
         if (pointer->bound_at != NONE)
-            memcpy(arguments + pointer->bound_at, &address, sizeof address);
+            write_value(arguments + pointer->bound_at, sizeof address, address);
     }
     return motion;
 }

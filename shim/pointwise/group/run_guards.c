@@ -7,12 +7,6 @@
 
 enum { MAX_FORM = 3 + MAX_RANK + (1 + MAX_INPUTS) * (1 + MAX_RANK) };
 
-static uint64_t read_word(const uint8_t *bytes) {
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return word;
-}
-
 /* Writes all of an item but its scalars, and returns the length. */
 static uint32_t write_form(const Item *item, const OpGuard *guard, uint64_t *form) {
     uint32_t length = 0;

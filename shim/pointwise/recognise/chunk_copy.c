@@ -2,18 +2,13 @@
  * The kernel takes a count of chunks, and a closure: an indexer, the destination and the source. */
 #include "pointwise/recognise/indexer.h"
 #include "pointwise/recognise/layout.h"
+#include "pointwise/recognise/transfers.h"
 
 enum { THREADS = 128, BLOCK_CHUNKS = 4 * THREADS, CHUNK_BYTES = 16, OPERANDS = 2, INDEXER = 8 };
 
 static Formula formulas[] = {
-#define X(symbol, name, cuda, bytes)          \
-    {.label = "copy",                         \
-     .key = "chunk_copy/" name,               \
-     .input_count = 1,                        \
-     .candidate_count = 1,                    \
-     .types = {TYPE_##symbol, TYPE_##symbol}, \
-     .candidates = {"return x0;"},            \
-     .chunk = CHUNK_BYTES / (bytes)},
+#define X(symbol, name, cuda, bytes) \
+    COPY_FORMULA(TYPE_##symbol, "chunk_copy/" name, CHUNK_BYTES / (bytes)),
     SCALAR_TYPES(X)
 #undef X
 };

@@ -15,13 +15,7 @@
     }
 
 static Formula copies[] = {
-#define X(symbol, name, cuda, bytes)          \
-    {.label = "copy",                         \
-     .key = "copy/" name,                     \
-     .input_count = 1,                        \
-     .candidate_count = 1,                    \
-     .types = {TYPE_##symbol, TYPE_##symbol}, \
-     .candidates = {"return x0;"}},
+#define X(symbol, name, cuda, bytes) COPY_FORMULA(TYPE_##symbol, "copy/" name, 0),
     SCALAR_TYPES(X)
 #undef X
 };

@@ -116,9 +116,8 @@ static void run_link(const Machine *machine, const Statement *statement, const L
         places[operand] =
             role == TEMPORARY ? (Place){BUFFERS, 0} : place_of(machine, statement, role);
         Layout layout = operand == 2 ? link->layout : CONTIGUOUS;
-        op.operands[operand] = (View){
-            input_beside(places[operand], places[0], layout == CONTIGUOUS),
-            layout == TRANSPOSED ? side : 1, layout == CONTIGUOUS ? side : layout == TRANSPOSED};
+        op.operands[operand] =
+            square_at(input_beside(places[operand], places[0], layout == CONTIGUOUS), side, layout);
     }
     launch_pointwise(streams[machine->stream], &op);
 }

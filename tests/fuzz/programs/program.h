@@ -3,7 +3,8 @@
 #ifndef FUZZ_PROGRAM_H
 #define FUZZ_PROGRAM_H
 
-#include <cuda.h>
+#include "tests/driver/support/tensors.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -69,6 +70,11 @@ typedef struct {
     unsigned functor, roles[3];
     Layout layout; /* of the last input */
 } Link;
+
+static inline View square_at(CUdeviceptr address, unsigned side, Layout layout) {
+    return (View){address, layout == TRANSPOSED ? side : 1,
+                  layout == CONTIGUOUS ? side : layout == TRANSPOSED};
+}
 
 /* A random number below `bound`. */
 uint32_t below(uint64_t *state, uint32_t bound);

@@ -64,10 +64,10 @@ static void launch_link(Heap *heap) {
     if (layout == CONTIGUOUS && heap->work->swaps_operand)
         left = (left + 1) % heap->count;
 
-    op.operands[1] = (View){address_of(heap->live[left]), 1, side};
-    op.operands[2] = (View){address_of(heap->live[right]), layout == TRANSPOSED ? side : 1,
-                            layout == CONTIGUOUS ? side : layout == TRANSPOSED};
-    op.operands[0] = (View){address_of(in_place ? heap->live[left] : allocate(heap)), 1, side};
+    unsigned out = in_place ? heap->live[left] : allocate(heap);
+    op.operands[0] = square_at(address_of(out), side, CONTIGUOUS);
+    op.operands[1] = square_at(address_of(heap->live[left]), side, CONTIGUOUS);
+    op.operands[2] = square_at(address_of(heap->live[right]), side, layout);
     launch_pointwise(heap->work->stream, &op);
 
     for (unsigned at = heap->count - 1; at--;)
